@@ -1,0 +1,1 @@
+"""Muster: a cluster scheduler whose every decision is an event. Every submodule is internal."""

@@ -1,0 +1,1 @@
+"""Reading the past from the log. Internal."""

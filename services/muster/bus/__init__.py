@@ -1,0 +1,1 @@
+"""One log interface, Kafka and SQLite behind it, and the codecs. Internal."""

@@ -1,0 +1,1 @@
+"""The service that turns inputs into events. Internal."""

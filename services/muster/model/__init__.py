@@ -1,0 +1,1 @@
+"""Plain data: quantities, inputs, events and queue configuration. Internal."""

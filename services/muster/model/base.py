@@ -1,0 +1,27 @@
+"""What every record on the wire has in common."""
+
+from msgspec import Meta, Struct
+
+SECOND = 1_000_000
+"""Times and spans are integer microseconds everywhere but in inputs."""
+
+
+class Record(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
+    """A value with an Avro schema. Docstrings and `doc` annotations become the schema's documentation."""
+
+
+def doc(text: str) -> Meta:
+    return Meta(description=text)
+
+
+class MusterError(Exception):
+    """A fault that the user can act on. The command line prints it as one line, without a traceback."""
+
+
+def microseconds(seconds: float) -> int:
+    return round(seconds * SECOND)
+
+
+def shorten(text: str, limit: int = 80) -> str:
+    """Users' text is quoted in messages, and messages stay in the log for ever."""
+    return text if len(text) <= limit else text[: limit - 1] + "…"

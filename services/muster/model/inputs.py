@@ -1,0 +1,223 @@
+"""What producers publish. Spans of time are seconds here, and quantities are still as the user spelled them."""
+
+from typing import Annotated, ClassVar, Literal, get_args
+
+from msgspec import Meta
+
+from muster.model import limits
+from muster.model.base import Record, doc
+from muster.model.quantities import Quantity
+from muster.model.topics import Topic
+
+Name = Annotated[str, Meta(min_length=1, max_length=limits.NAME_LENGTH, pattern=r"^[^\x00-\x1f\x7f-\x9f]*\Z")]
+Text = Annotated[str, Meta(max_length=limits.MESSAGE_LENGTH)]
+Span = Annotated[float, Meta(ge=0, le=limits.SPAN_SECONDS)]
+PositiveSpan = Annotated[float, Meta(ge=1e-6, le=limits.SPAN_SECONDS)]
+Int32 = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
+Id = Annotated[int, Meta(ge=0, le=limits.AMOUNT)]
+Count = Annotated[int, Meta(ge=1, le=limits.MEMBERS_PER_ASK)]
+Retries = Annotated[int, Meta(ge=0, le=limits.RETRIES)]
+Quantities = dict[str, Quantity]
+ExitCause = Literal["exited", "signal", "outOfMemory", "startFailed"]
+
+InputId = Annotated[Name | None, doc("Asks for an answer, and makes sending the input again harmless.")]
+Actor = Annotated[Name | None, doc("Who sent it.")]
+Reason = Annotated[Text | None, doc("Why it was sent, in free text.")]
+AppName = Annotated[Name, doc("The application's name.")]
+NodeName = Annotated[Name, doc("The node's name.")]
+Constraint = Annotated[str | None, doc("A placement constraint that every node chosen must satisfy.")]
+AllocationTags = Annotated[tuple[Name, ...], doc("Tags that the placed members carry, for constraints.")]
+
+
+class BaseInput(Record, frozen=True, kw_only=True, tag_field="type"):
+    topic: ClassVar[Topic]
+    """Where it is published. `admin` admits every input besides."""
+
+    id: InputId = None
+    actor: Actor = None
+    reason: Reason = None
+
+
+class NodeAdd(BaseInput, frozen=True, kw_only=True, tag="node.add"):
+    """A node joins the pool."""
+
+    topic = Topic.NODES
+    node: NodeName
+    capacity: Annotated[Quantities, doc("What the node offers, by resource type.")]
+    attributes: Annotated[dict[Name, str], doc("Labels, such as its rack or GPU model.")] = {}
+    address: Annotated[Name | None, doc("The host name or address at which other nodes reach it.")] = None
+    start_timeout: Annotated[PositiveSpan | None, doc("Seconds it has to confirm a start or a stop.")] = None
+
+
+class NodeUpdate(BaseInput, frozen=True, kw_only=True, tag="node.update"):
+    """A node changes. What is left out stays as it is."""
+
+    topic = Topic.NODES
+    node: NodeName
+    capacity: Annotated[Quantities | None, doc("Its whole new capacity.")] = None
+    attributes: Annotated[dict[Name, str] | None, doc("Its whole new set of attributes.")] = None
+    responsive: Annotated[bool, doc("False while it is out of touch: it keeps its members and takes no more.")] = True
+
+
+class NodeRemove(BaseInput, frozen=True, kw_only=True, tag="node.remove"):
+    """A node leaves the pool, and its members are lost."""
+
+    topic = Topic.NODES
+    node: NodeName
+
+
+class NodeCordon(BaseInput, frozen=True, kw_only=True, tag="node.cordon"):
+    """A node takes no new work until it is uncordoned, even if it leaves and returns."""
+
+    topic = Topic.ADMIN
+    node: NodeName
+
+
+class NodeUncordon(BaseInput, frozen=True, kw_only=True, tag="node.uncordon"):
+    """A cordoned node takes work again."""
+
+    topic = Topic.ADMIN
+    node: NodeName
+
+
+class TaskGroup(Record, frozen=True, kw_only=True):
+    """Members of a gang that are alike."""
+
+    name: Annotated[str, Meta(max_length=limits.NAME_LENGTH), doc("The name by which asks join the group.")]
+    min_member: Annotated[Int32, doc("How many placeholders the group gets.")]
+    min_resource: Annotated[Quantities, doc("The size of each placeholder.")]
+    constraint: Constraint = None
+    allocation_tags: AllocationTags = ()
+
+
+class AskFields(Record, frozen=True, kw_only=True):
+    """A request for identical members."""
+
+    ask: Annotated[Name, doc("The ask's name, unique in its application.")]
+    resources: Annotated[Quantities, doc("The size of each member.")]
+    count: Annotated[Count, doc("How many members, each placed on its own.")] = 1
+    priority: Annotated[Int32, doc("Higher goes first.")] = 0
+    task_group: Annotated[Name | None, doc("The task group whose placeholders the members take over.")] = None
+    allow_preempt_self: Annotated[bool, doc("False makes the members the last choice as victims.")] = True
+    allow_preempt_other: Annotated[bool, doc("False keeps the members from preempting.")] = True
+    constraint: Constraint = None
+    allocation_tags: AllocationTags = ()
+    time_limit: Annotated[PositiveSpan | None, doc("Seconds from placement after which a member is stopped.")] = None
+    retries: Annotated[Retries, doc("Further attempts for a member that fails, is preempted or loses its node.")] = 0
+    requeue: Annotated[bool, doc("Preemption and node loss always give a new attempt, and use up no retry.")] = False
+    max_parallel: Annotated[Count | None, doc("The most members placed at one time.")] = None
+    after: Annotated[tuple[Name, ...], doc("Asks of this application whose members must all succeed first.")] = ()
+    duration: Annotated[Span | None, doc("For simulated nodes alone: seconds that a member runs.")] = None
+    command: Annotated[tuple[str, ...], doc("What an agent runs, as an argument list.")] = ()
+    working_dir: Annotated[str | None, doc("The folder in which an agent runs the command.")] = None
+    env: Annotated[dict[str, str], doc("Environment variables. They stay in the log, so no secrets.")] = {}
+    secret_env: Annotated[dict[str, str], doc("Variable to the name of a secret, which the agent resolves.")] = {}
+    grace_period: Annotated[Span, doc("Seconds between SIGTERM and SIGKILL.")] = 30.0
+
+
+class AskAdd(AskFields, frozen=True, kw_only=True, tag_field="type", tag="ask.add"):
+    """An application asks for identical members."""
+
+    topic: ClassVar[Topic] = Topic.ASKS
+    app: AppName
+    # A struct has one base, so the fields of BaseInput stand here again.
+    id: InputId = None
+    actor: Actor = None
+    reason: Reason = None
+
+
+class AskCancel(BaseInput, frozen=True, kw_only=True, tag="ask.cancel"):
+    """Withdraws an ask's pending members. Placed ones run on."""
+
+    topic = Topic.ASKS
+    app: AppName
+    ask: Annotated[Name, doc("The ask's name.")]
+
+
+class AppSubmit(BaseInput, frozen=True, kw_only=True, tag="app.submit"):
+    """A new application."""
+
+    topic = Topic.ASKS
+    app: AppName
+    user: Annotated[Name, doc("Its owner.")]
+    queue: Annotated[str | None, doc("The queue it asks for. The placement rules decide.")] = None
+    groups: Annotated[tuple[Name, ...], doc("The owner's groups.")] = ()
+    tags: Annotated[dict[Name, str], doc("Labels, for placement rules and reports.")] = {}
+    task_groups: Annotated[
+        tuple[TaskGroup, ...], Meta(max_length=limits.TASK_GROUPS), doc("With any, the application is a gang.")
+    ] = ()
+    gang_scheduling_style: Annotated[str | None, doc("At the timeout, Hard (the default) fails; Soft goes on.")] = None
+    placeholder_timeout_in_seconds: Annotated[
+        Annotated[float, Meta(ge=-limits.SPAN_SECONDS, le=limits.SPAN_SECONDS)] | None,
+        doc("Seconds from the first placeholder until the gang times out; 900 if absent or not above 0."),
+    ] = None
+    priority: Annotated[Int32, doc("The priority of its placeholders.")] = 0
+    gang_retries: Annotated[Retries | None, doc("Makes the gang fail and restart as one, this many times.")] = None
+    constraint: Constraint = None
+    reservation: Annotated[Name | None, doc("The reservation to run in.")] = None
+    asks: Annotated[tuple[AskFields, ...], doc("Asks that are accepted or refused together with it.")] = ()
+    auto_complete: Annotated[bool, doc("Ends the application as soon as it is Waiting.")] = False
+
+
+class AppComplete(BaseInput, frozen=True, kw_only=True, tag="app.complete"):
+    """Ends an application as Completed, and stops what it still runs."""
+
+    topic = Topic.ASKS
+    app: AppName
+
+
+class AppKill(BaseInput, frozen=True, kw_only=True, tag="app.kill"):
+    """Ends an application as Killed, and stops what it still runs."""
+
+    topic = Topic.ASKS
+    app: AppName
+
+
+class AllocationReport(BaseInput, frozen=True, kw_only=True):
+    topic = Topic.NODES
+    placements: Annotated[tuple[Id, ...], doc("The placements meant. Give these, or app and ask.")] = ()
+    app: Annotated[Name | None, doc("The application's name.")] = None
+    ask: Annotated[Name | None, doc("The ask's name.")] = None
+    index: Annotated[Id | None, doc("The member's index; every placed member if absent.")] = None
+
+
+class AllocationStart(AllocationReport, frozen=True, kw_only=True, tag="allocation.start"):
+    """The node has started these members."""
+
+
+class AllocationFinish(AllocationReport, frozen=True, kw_only=True, tag="allocation.finish"):
+    """These members have ended, by themselves or because they were told to stop. It implies the start."""
+
+    exit_code: Annotated[Int32, doc("The exit status.")] = 0
+    cause: Annotated[ExitCause, doc("How they ended.")] = "exited"
+
+
+class ConfigSet(BaseInput, frozen=True, kw_only=True, tag="config.set"):
+    """Replaces the queue configuration."""
+
+    topic = Topic.ADMIN
+    config: Annotated[str, doc("The text of a queues.yaml.")]
+
+
+Input = (
+    NodeAdd
+    | NodeUpdate
+    | NodeRemove
+    | NodeCordon
+    | NodeUncordon
+    | AppSubmit
+    | AppComplete
+    | AppKill
+    | AskAdd
+    | AskCancel
+    | AllocationStart
+    | AllocationFinish
+    | ConfigSet
+)
+
+
+def type_name(kind: type[Input]) -> str:
+    return str(kind.__struct_config__.tag)
+
+
+INPUT_TYPES: dict[str, type[Input]] = {type_name(kind): kind for kind in get_args(Input)}

@@ -1,0 +1,106 @@
+"""The words in which events say what became of something. They are stored as strings, so the lists may grow."""
+
+from enum import StrEnum
+
+
+class AppState(StrEnum):
+    NEW = "New"
+    ACCEPTED = "Accepted"
+    STARTING = "Starting"
+    RUNNING = "Running"
+    WAITING = "Waiting"
+    RESUMING = "Resuming"
+    FAILING = "Failing"
+    COMPLETED = "Completed"
+    KILLED = "Killed"
+    REJECTED = "Rejected"
+    FAILED = "Failed"
+
+
+ENDED_STATES = frozenset({AppState.COMPLETED, AppState.KILLED, AppState.REJECTED, AppState.FAILED})
+
+
+class AppResult(StrEnum):
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class AllocationState(StrEnum):
+    PENDING = "Pending"
+    ALLOCATED = "Allocated"
+    RUNNING = "Running"
+    RELEASING = "Releasing"
+    RELEASED = "Released"
+    CANCELLED = "Cancelled"
+
+
+class EndReason(StrEnum):
+    """Why a member or placeholder is withdrawn, stopped or released."""
+
+    FINISHED = "Finished"
+    CANCELLED = "Cancelled"
+    DEPENDENCY_FAILED = "DependencyFailed"
+    APP_COMPLETED = "AppCompleted"
+    APP_KILLED = "AppKilled"
+    PREEMPTED = "Preempted"
+    QUOTA_PREEMPTED = "QuotaPreempted"
+    NODE_LOST = "NodeLost"
+    TIME_LIMIT = "TimeLimit"
+    START_TIMEOUT = "StartTimeout"
+    GANG_FAILED = "GangFailed"
+    REPLACED = "PlaceholderReplaced"
+    SIZE_MISMATCH = "SizeMismatch"
+    GANG_TIMEOUT = "ResourceReservationTimeout"
+
+
+PREEMPTIONS = frozenset({EndReason.PREEMPTED, EndReason.QUOTA_PREEMPTED})
+
+
+class Fate(StrEnum):
+    """What follows a release."""
+
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    RETRIED = "retried"
+    """Pending again, at the cost of a retry."""
+    REQUEUED = "requeued"
+    """Pending again, at no cost."""
+    DROPPED = "dropped"
+    """Neither success nor failure: a placeholder, or a member of a gang that restarts."""
+
+
+class GangPhase(StrEnum):
+    GATHERING = "gathering"
+    COMPLETE = "complete"
+    RESTARTING = "restarting"
+    DISSOLVED = "dissolved"
+
+
+class TimerKind(StrEnum):
+    """Each kind has its own kind of subject."""
+
+    APP_STATE = "appState"
+    GANG = "gang"
+    TIME_LIMIT = "timeLimit"
+    START = "start"
+    STOP = "stop"
+    EMPTY_QUEUE = "emptyQueue"
+    QUOTA_PREEMPTION = "quotaPreemption"
+    RECHECK = "recheck"
+    """An ask has waited long enough to reserve, hold or preempt, or is due another try at preemption."""
+
+
+class WaitKind(StrEnum):
+    QUEUE_MAX = "queueMax"
+    USER_LIMIT = "userLimit"
+    GROUP_LIMIT = "groupLimit"
+    MAX_APPLICATIONS = "maxApplications"
+    QUOTA_HELD = "quotaHeld"
+    STATE_AWARE = "stateAware"
+    GANG_INCOMPLETE = "gangIncomplete"
+    GANG_TURN = "gangTurn"
+    AFTER = "after"
+    MAX_PARALLEL = "maxParallel"
+    NODES_TOO_SMALL = "nodesTooSmall"
+    NODES_FULL = "nodesFull"

@@ -1,0 +1,1 @@
+"""Workload readers, simulated nodes, and the core driven in simulated time. Internal."""

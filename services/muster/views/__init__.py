@@ -1,0 +1,1 @@
+"""The SQL views: their tables and the queries on them. Internal."""
