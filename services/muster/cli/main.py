@@ -1,0 +1,92 @@
+"""The entry point. A command's module is imported only when the command runs, so that starting stays fast."""
+
+import contextlib
+import importlib
+import io
+import os
+import sys
+from typing import NamedTuple, NoReturn
+
+import click
+
+from muster.cli.text import printable
+from muster.model.base import MusterError
+from muster.version import VERSION
+
+FAILED = 1
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+class Listing(NamedTuple):
+    module: str
+    """The module of muster.cli that defines the command, under the command's own name."""
+    summary: str
+
+
+COMMANDS = {
+    "up": Listing("up", "Run everything in one process; try --demo."),
+    "simulate": Listing("simulate", "Run a scenario or a trace in simulated time."),
+    "config": Listing("config", "Check a queues.yaml, or put it in force."),
+    "publish": Listing("publish", "Send a scenario or a trace to a pool."),
+    "watch": Listing("watch", "Follow the states of applications."),
+    "queues": Listing("views", "Show the queues and what they use."),
+    "apps": Listing("views", "Show the applications."),
+    "nodes": Listing("views", "Show the nodes and what runs on them."),
+    "replay": Listing("replay", "Fold the log, and show the pool as it is or was."),
+    "engine": Listing("engine", "Run the service that decides."),
+    "projector": Listing("projector", "Run the service that keeps the SQL views."),
+}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = importlib.import_module(f"muster.cli.{COMMANDS[cmd_name].module}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, listing.summary) for name, listing in COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            super().invoke(ctx)
+            sys.stdout.flush()
+        except KeyboardInterrupt:
+            sys.exit(INTERRUPTED)
+        except BrokenPipeError:
+            _leave_closed_pipe()
+        except (MusterError, OSError) as error:
+            click.echo(f"Error: {printable(describe(error))}", err=True)
+            sys.exit(FAILED)
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return " ".join(str(error).splitlines()) or type(error).__name__
+
+
+def _leave_closed_pipe() -> NoReturn:
+    # Python flushes stdout once more as it exits, and would complain of the same pipe.
+    with contextlib.suppress(io.UnsupportedOperation):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(PIPE_CLOSED)
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(VERSION, prog_name="muster")
+def muster() -> None:
+    """Muster schedules work on a shared cluster, and keeps every decision as an event."""
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Any name can be printed in any locale.
+    muster(prog_name="muster")

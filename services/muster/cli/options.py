@@ -1,0 +1,139 @@
+"""What commands share: flags, running a service, and output. Heavy libraries are imported where they are used."""
+
+import json
+import logging
+import signal
+import sys
+from collections.abc import Callable, Collection, Coroutine, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+import platformdirs
+
+from muster.cli.text import printable
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def option(flag: str, *declarations: str, **settings: Any) -> Callable[[F], F]:
+    """A `click.option` with its variable: `--from-start` is MUSTER_FROM_START."""
+    settings.setdefault("envvar", "MUSTER_" + flag.removeprefix("--").replace("-", "_").upper())
+    return click.option(flag, *declarations, show_envvar=True, **settings)
+
+
+def default_bus() -> str:
+    return platformdirs.user_data_dir("muster", appauthor=False)
+
+
+pool_option = option("--pool", default="default", show_default=True, metavar="NAME", help="The pool of nodes.")
+prefix_option = option(
+    "--prefix", default="muster", show_default=True, metavar="NAME", help="What the names of topics begin with."
+)
+
+
+def bus_options(command: F) -> F:
+    """Passes `bus`, `pool` and `prefix`."""
+    bus_option = option(
+        "--bus",
+        default=default_bus,
+        show_default="your data folder",
+        metavar="ADDRESS",
+        help="kafka://host:port, or the folder of an embedded bus.",
+    )
+    return bus_option(pool_option(prefix_option(command)))
+
+
+def views_option(command: F) -> F:
+    """Passes `views`, which is None unless the user named a database."""
+    explanation = "The database of the views: sqlite:///… or postgresql://…. By default, a file in the bus's folder."
+    return option("--views", metavar="URL", help=explanation)(command)
+
+
+def json_option(command: F) -> F:
+    """Passes `as_json`."""
+    return option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")(command)
+
+
+def run_until_stopped(work: Coroutine[Any, Any, T]) -> T | None:
+    """Run a service to its end. SIGTERM and SIGINT cancel it, which is an ordinary way to stop: the result is None."""
+    import asyncio
+
+    async def supervise() -> T | None:
+        task = asyncio.create_task(work)
+        for stop in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(stop, task.cancel)
+        await asyncio.wait([task])
+        return None if task.cancelled() else task.result()
+
+    return asyncio.run(supervise())
+
+
+def set_up_logging(level: int = logging.INFO) -> None:
+    """Muster's own messages go to stderr. Libraries stay quiet: their failures reach us as exceptions."""
+    logging.basicConfig(level=logging.CRITICAL, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("muster").setLevel(level)
+
+
+def warn(message: str) -> None:
+    click.echo(f"Warning: {printable(message)}", err=True)
+
+
+def note(message: str) -> None:
+    click.echo(printable(message), err=True)
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, separators=(",", ":")))
+
+
+def table(
+    columns: Sequence[str], rows: Iterable[Sequence[object]], *, title: str = "", numeric: Collection[str] = ()
+) -> "Table":
+    """Cells are shown as plain text, and None as nothing. The `numeric` columns are aligned to the right."""
+    from rich import box
+    from rich.table import Table
+    from rich.text import Text
+
+    heading = Text(printable(title), style="bold") if title else None
+    result = Table(title=heading, title_justify="left", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for column in columns:
+        result.add_column(Text(printable(column)), justify="right" if column in numeric else "left", overflow="fold")
+    for row in rows:
+        result.add_row(*(Text("" if cell is None else printable(str(cell))) for cell in row))
+    return result
+
+
+def print_table(
+    columns: Sequence[str], rows: Iterable[Sequence[object]], *, title: str = "", numeric: Collection[str] = ()
+) -> None:
+    from rich.console import Console
+
+    # In a pipe no row is folded, so that grep finds whole names.
+    console = Console(width=None if sys.stdout.isatty() else 10_000)
+    with console.capture() as captured:
+        console.print(table(columns, rows, title=title, numeric=numeric))
+    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+@contextmanager
+def progress(description: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """A bar on stderr, if that is a terminal. Call what it gives with how much is done so far."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(description, total=total)
+        yield lambda done: bar.update(task, completed=done)
