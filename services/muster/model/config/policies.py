@@ -1,0 +1,102 @@
+"""What each queue property means, and which are inherited."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from muster.model.config.findings import one_of, quoted
+from muster.model.durations import parse_duration
+from muster.model.queues import Policy
+
+PREEMPTION_POLICY = "preemption.policy"
+QUOTA_DELAYS = ("quota.preemption.delay", "preemption.quota.delay")
+
+
+class Property(NamedTuple):
+    field: str | None
+    """The field of Policy that it sets; None if Muster ignores it."""
+    parse: Callable[[str], object]
+    """Raises ValueError."""
+
+    def read(self, text: str) -> object:
+        return self.parse(text.strip().lower())
+
+
+def _choice(**meanings: object) -> Callable[[str], object]:
+    def parse(text: str) -> object:
+        if text not in meanings:
+            raise ValueError(f"{quoted(text)} is not known: write {one_of(list(meanings))}")
+        return meanings[text]
+
+    return parse
+
+
+def _word(*words: str) -> Callable[[str], object]:
+    return _choice(**{word: word for word in words})
+
+
+def _integer(lowest: int, highest: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not re.fullmatch(r"[+-]?[0-9]{1,30}", text) or not lowest <= int(text) <= highest:
+            raise ValueError(f"{quoted(text)} is no whole number from {lowest} to {highest}")
+        return int(text)
+
+    return parse
+
+
+def _positive_delay(text: str) -> int:
+    delay = parse_duration(text)
+    if delay <= 0:
+        raise ValueError(f"{quoted(text)} is not above zero: write a delay such as 30s")
+    return delay
+
+
+def _delay_or_off(text: str) -> int | None:
+    if text == "off":
+        return None
+    delay = parse_duration(text)
+    if delay < 0:
+        raise ValueError(f"{quoted(text)} is below zero: write a delay such as 30s, or off")
+    return delay
+
+
+PROPERTIES = {
+    "application.sort.policy": Property("sort", _word("fifo", "fair", "stateaware")),
+    "application.sort.priority": Property("sort_by_priority", _choice(enabled=True, disabled=False)),
+    "priority.policy": Property("priority_fence", _choice(default=False, fence=True)),
+    "priority.offset": Property("priority_offset", _integer(-(2**31), 2**31 - 1)),
+    PREEMPTION_POLICY: Property("preemption", _word("default", "fence", "disabled", "protected")),
+    "preemption.delay": Property("preemption_delay", _positive_delay),
+    "starvation.delay": Property("starvation_delay", _delay_or_off),
+    **dict.fromkeys(QUOTA_DELAYS, Property("quota_preemption_delay", lambda text: _delay_or_off(text) or None)),
+    "application.unschedasks.backoff": Property(None, _integer(0, 2**63 - 1)),
+    "application.unschedasks.backoff.delay": Property(None, _delay_or_off),
+}
+
+
+def configured_policy(parent: Policy, properties: Mapping[str, str]) -> Policy:
+    inherited = replace(parent, priority_fence=False, priority_offset=0, preemption=_protection(parent).preemption)
+    return _overridden(inherited, properties)
+
+
+def dynamic_policy(parent: Policy, properties: Mapping[str, str]) -> Policy:
+    return _overridden(_protection(parent), properties)
+
+
+def _protection(parent: Policy) -> Policy:
+    """What reaches every queue below, dynamic or not: the guards against starvation and preemption."""
+    preemption = "default" if parent.preemption == "fence" else parent.preemption
+    return Policy(starvation_delay=parent.starvation_delay, preemption=preemption)
+
+
+def _overridden(inherited: Policy, properties: Mapping[str, str]) -> Policy:
+    own = {
+        known.field: known.read(text)
+        for name, text in properties.items()
+        if (known := PROPERTIES.get(name)) and known.field
+    }
+    if inherited.preemption == "disabled":
+        own.pop("preemption", None)
+    return replace(inherited, **own)

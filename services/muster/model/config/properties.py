@@ -1,0 +1,52 @@
+"""A queue's or a template's `properties`."""
+
+from muster.model.config.findings import nearest, quoted
+from muster.model.config.policies import PREEMPTION_POLICY, PROPERTIES, QUOTA_DELAYS
+from muster.model.config.values import Value
+
+
+def read_properties(value: Value, *, preemption_disabled: bool) -> dict[str, str]:
+    """As written and sorted, without those that are at fault. `preemption_disabled` says that an ancestor set it."""
+    entries = value.entries()
+    if all(name in entries for name in QUOTA_DELAYS):
+        entries[QUOTA_DELAYS[1]].fault(f"{' and '.join(QUOTA_DELAYS)} are one property: keep one")
+    properties = {name: entry.text() for name, entry in sorted(entries.items()) if _check(name, entry)}
+    if PREEMPTION_POLICY in properties:
+        _explain_preemption(entries[PREEMPTION_POLICY], preemption_disabled)
+    return properties
+
+
+def _check(name: str, entry: Value) -> bool:
+    text = entry.text()
+    if entry.is_collection:
+        return False
+    if name not in PROPERTIES:
+        _warn_of_unknown(name, entry)
+        return True
+    try:
+        PROPERTIES[name].read(text)
+    except ValueError as error:
+        entry.fault(f"{name}: {error}")
+        return False
+    if PROPERTIES[name].field is None:
+        entry.warn(f"{name} is ignored: Muster tries an ask again only when something has changed, so needs no backoff")
+    return True
+
+
+def _warn_of_unknown(name: str, entry: Value) -> None:
+    if name.startswith("reservation."):
+        entry.warn(f"{quoted(name)} has no effect: this release has no advance reservations")
+    elif entry.findings.takes_warnings:  # The search for a near name is too slow to do for nothing.
+        likely = nearest(name, tuple(PROPERTIES))
+        entry.warn(f"unknown property {quoted(name)} has no effect" + (f": did you mean {likely}?" if likely else ""))
+
+
+def _explain_preemption(entry: Value, disabled_above: bool) -> None:
+    policy = PROPERTIES[PREEMPTION_POLICY].read(entry.text())
+    if policy == "disabled":
+        entry.warn(
+            "preemption.policy: disabled differs from YuniKorn's: these queues lose no members, and take none either. "
+            "Write protected for YuniKorn's meaning"
+        )
+    elif disabled_above:
+        entry.warn(f"preemption.policy: {policy} has no effect, since preemption is disabled on a queue above")

@@ -1,0 +1,114 @@
+"""Quantities in the file, and how guarantees and maxima must relate down the tree."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from muster.model import limits
+from muster.model.config.values import Value
+from muster.model.quantities import Amounts, QuantityError, format_quantity, parse_quantity, resource_name
+
+
+class Written(NamedTuple):
+    """A map of quantities as the file has it, zeros included."""
+
+    amounts: Amounts
+    source: Value
+
+    def in_force(self) -> Amounts:
+        """A guarantee or a max of nothing but zeros is as good as none."""
+        return self.amounts if any(self.amounts.values()) else {}
+
+
+class Resources(NamedTuple):
+    guaranteed: Written
+    max: Written
+
+
+class Ceiling(NamedTuple):
+    """The lowest max of one type on the way down to a queue."""
+
+    amount: int
+    queue: str
+
+
+def resource_entries(value: Value) -> dict[str, Value]:
+    """By each type's one true name, sorted."""
+    entries = value.entries()
+    if len(entries) > limits.RESOURCE_TYPES:
+        value.fault(f"{value.label} names {len(entries)} resource types, past the limit of {limits.RESOURCE_TYPES}")
+        return {}
+    named: dict[str, Value] = {}
+    for spelling, entry in entries.items():
+        try:
+            resource = resource_name(spelling)
+        except QuantityError as error:
+            entry.fault(str(error))
+            continue
+        if resource in named:
+            entry.fault(f"{named[resource].label} and {spelling} both mean {resource}: keep one")
+        named[resource] = entry
+    return dict(sorted(named.items()))
+
+
+def read_amounts(value: Value) -> Written:
+    amounts: Amounts = {}
+    for resource, entry in resource_entries(value).items():
+        text = entry.text()
+        if entry.is_collection:
+            continue
+        try:
+            amounts[resource] = parse_quantity(resource, text)
+        except QuantityError as error:
+            entry.fault(str(error))
+    return Written(amounts, value)
+
+
+def read_resources(value: Value) -> Resources:
+    fields = value.fields("guaranteed", "max")
+    resources = Resources(read_amounts(fields["guaranteed"]), read_amounts(fields["max"]))
+    if resources.max.amounts and not resources.max.in_force():
+        fields["max"].warn("a max of nothing but zeros sets no limit: to forbid a type, name another above zero too")
+    return resources
+
+
+def excesses(amounts: Mapping[str, int], caps: Mapping[str, int]) -> Iterator[tuple[str, str, str]]:
+    """Each type that both name and that is above its cap, with the two figures worded."""
+    for resource, amount in amounts.items():
+        if amount > caps.get(resource, amount):
+            yield resource, format_quantity(resource, amount), format_quantity(resource, caps[resource])
+
+
+def check_own(path: str, resources: Resources, above: Mapping[str, Ceiling]) -> dict[str, Ceiling]:
+    """Check a queue against itself and its ancestors, and give the ceilings of its subtree."""
+    for resource, amount, cap in excesses(resources.guaranteed.amounts, resources.max.amounts):
+        resources.guaranteed.source.fault(
+            f"{path} is guaranteed {resource} {amount}, above its max of {cap}: lower the guarantee or raise the max"
+        )
+    for resource, amount, cap in excesses(resources.max.amounts, _amounts(above)):
+        resources.max.source.fault(
+            f"{path} has a max of {resource} {amount}, above the {cap} of {above[resource].queue}: "
+            "lower the one or raise the other"
+        )
+    ceilings = dict(above)
+    for resource, own in resources.max.amounts.items():
+        if resource not in above or own <= above[resource].amount:
+            ceilings[resource] = Ceiling(own, path)
+    return ceilings
+
+
+def check_children(path: str, resources: Resources, ceilings: Mapping[str, Ceiling], promised: Amounts) -> None:
+    """`promised` is the sum of the children's guarantees."""
+    for resource, amount, cap in excesses(promised, resources.guaranteed.amounts):
+        resources.guaranteed.source.fault(
+            f"the queues under {path} are guaranteed {resource} {amount} in all, above its own guarantee of {cap}: "
+            "lower theirs or raise this one"
+        )
+    for resource, amount, cap in excesses(promised, _amounts(ceilings)):
+        resources.max.source.fault(
+            f"the queues under {path} are guaranteed {resource} {amount} in all, above the max of {cap} on "
+            f"{ceilings[resource].queue}: lower their guarantees or raise that max"
+        )
+
+
+def _amounts(ceilings: Mapping[str, Ceiling]) -> Amounts:
+    return {resource: ceiling.amount for resource, ceiling in ceilings.items()}

@@ -1,0 +1,148 @@
+"""`placementrules`: how an application's queue is found."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import re2
+
+from muster.model import limits
+from muster.model.base import shorten
+from muster.model.config import bounds
+from muster.model.config.findings import quoted
+from muster.model.config.names import NAME_ADVICE, QUEUE_NAME_ADVICE, Kind, valid_name, valid_queue_name
+from muster.model.config.tree import Tree
+from muster.model.config.values import Value
+from muster.model.queues import ROOT, Filter, Rule
+
+_RULE_NAMES: tuple[Literal["provided", "user", "tag", "fixed"], ...] = ("provided", "user", "tag", "fixed")
+_PATTERN_CHARACTERS = frozenset("^$*+?()[{}|")
+
+
+def read_rules(value: Value, tree: Tree) -> tuple[Rule, ...]:
+    items = value.items()
+    if len(items) > bounds.RULES:
+        value.fault(f"{len(items):,} placement rules are past the limit of {bounds.RULES}")
+        return ()
+    rules = []
+    for item in items:
+        if rule := _read_rule(item, depth=1):
+            _check_fixed_path(rule, item, tree)
+            rules.append(rule)
+    return tuple(rules) or (Rule(name="provided"),)
+
+
+def _read_rule(item: Value, depth: int) -> Rule | None:
+    """None if the rule, or a parent of it, is too faulty to name a queue."""
+    if depth > bounds.RULE_DEPTH:
+        item.fault(f"parent rules are nested past the limit of {bounds.RULE_DEPTH} levels")
+        return None
+    fields = item.fields("name", "create", "value", "parent", "filter")
+    create, value, who = fields["create"].flag(), fields["value"].text().lower(), _read_filter(fields["filter"])
+    has_parent = not fields["parent"].absent
+    parent = _read_rule(fields["parent"], depth + 1) if has_parent else None
+    if not fields["name"].text():
+        item.fault("this rule needs a name: provided, user, tag or fixed")
+    name = fields["name"].word(*_RULE_NAMES)
+    if name is None:
+        return None
+    if problem := _value_problem(name, value, has_parent):
+        fields["value"].fault(problem)
+        return None
+    if has_parent and parent is None:
+        return None
+    return Rule(name=name, create=create, value=value, filter=who, parent=parent)
+
+
+def _value_problem(name: str, value: str, has_parent: bool) -> str | None:
+    if name == "tag" and not value:
+        return "a tag rule needs a value: the key of the tag that names the queue"
+    if name != "fixed":
+        return None
+    if not value:
+        return "a fixed rule needs a value: the queue's name"
+    if not all(map(valid_queue_name, value.split("."))):
+        return f"{quoted(value)} is no queue path: between the dots, {QUEUE_NAME_ADVICE}"
+    if has_parent and value.startswith(ROOT):
+        return f"a fixed rule that starts with root takes no parent rule: remove the parent, or change {quoted(value)}"
+    return None
+
+
+def _read_filter(value: Value) -> Filter:
+    fields = value.fields("type", "users", "groups")
+    users, user_pattern = _read_listed(fields["users"], "user")
+    groups, group_pattern = _read_listed(fields["groups"], "group")
+    return Filter(
+        allow=fields["type"].word("allow", "deny") != "deny",
+        users=users,
+        groups=groups,
+        user_pattern=user_pattern,
+        group_pattern=group_pattern,
+    )
+
+
+def _read_listed(value: Value, kind: Kind) -> tuple[tuple[str, ...], str | None]:
+    """Names, or else a pattern."""
+    entries = value.items()
+    names = tuple(entry.text() for entry in entries)
+    if len(names) == 1 and _PATTERN_CHARACTERS.intersection(names[0]):
+        _check_pattern(entries[0], names[0])
+        return (), names[0]
+    for entry, name in zip(entries, names, strict=True):
+        if valid_name(kind, name):
+            continue
+        if len(names) == 1:
+            entry.fault(f"{quoted(name)} is neither a regular expression nor a {kind} name: {NAME_ADVICE[kind]}")
+        else:
+            entry.warn(f"{quoted(name)} is taken as a {kind}'s exact name: only a lone entry is a regular expression")
+    return names, None
+
+
+def _check_pattern(entry: Value, pattern: str) -> None:
+    if len(pattern) > bounds.PATTERN_LENGTH:
+        entry.fault(f"this regular expression is past the limit of {bounds.PATTERN_LENGTH:,} characters")
+        return
+    options = re2.Options()
+    options.log_errors = False
+    options.max_mem = bounds.PATTERN_MEMORY
+    try:
+        re2.compile(pattern, options)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+        advice = "for everyone, leave the filter out" if pattern == "*" else "write it in RE2's syntax"
+        entry.fault(f"{quoted(pattern)} is no regular expression ({quoted(cause)}): {advice}")
+
+
+def _outermost_last(rule: Rule) -> Iterator[Rule]:
+    if rule.parent:
+        yield from _outermost_last(rule.parent)
+    yield rule
+
+
+def _fixed_levels(rule: Rule) -> tuple[list[str], bool]:
+    """The start of the path that is the same for every application, and whether another rule extends it."""
+    levels = [ROOT]
+    for step in _outermost_last(rule):
+        if step.name != "fixed":
+            return levels, True
+        parts = step.value.split(".")
+        levels = parts if parts[0] == ROOT else levels + parts
+    return levels, False
+
+
+def _check_fixed_path(rule: Rule, item: Value, tree: Tree) -> None:
+    levels, extended = _fixed_levels(rule)
+    if len(levels) + extended > limits.QUEUE_DEPTH:
+        item.fault(f"this rule's queue is past the limit of {limits.QUEUE_DEPTH} levels, counting root")
+        return
+    path = ".".join(levels)
+    ancestors = (".".join(levels[:length]) for length in range(1, len(levels) + extended))
+    if leaf := next((name for name in ancestors if name in tree.specs and tree.specs[name].leaf), None):
+        item.fault(f"this rule needs a queue under {leaf}, which is a leaf: give that 'parent: true'")
+    elif path not in tree.specs:
+        if not rule.create:
+            item.fault(f"this rule names {shorten(path, 200)}, which does not exist: list it, or add 'create: true'")
+    elif not extended and path in tree.marked_parents:
+        item.fault(f"this rule names {path}, which is a parent and takes no applications: name a leaf")
+    elif not extended and not tree.specs[path].leaf:
+        # YuniKorn loads such a file, as it looks only at the parent key.
+        item.warn(f"this rule never matches, since {path} has queues under it: name a leaf")
