@@ -1,11 +1,26 @@
 """What a service needs of one pool's topics. Kafka and the embedded bus both keep these promises."""
 
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, Protocol
 
-from muster.model.base import MusterError
+from muster.model.base import SECOND, MusterError
 from muster.model.topics import Topic
+
+RECORD_BYTES = 1_000_000
+"""The longest value that a bus takes."""
+POLL_BYTES = 1_000_000
+"""A poll takes no further record of a topic once it has this much of it."""
+RETENTION = {Topic.APP_STATES: 30 * 86_400 * SECOND, Topic.ANSWERS: 7 * 86_400 * SECOND}
+"""The other topics keep their records for ever."""
+
+Clock = Callable[[], int]
+
+
+def wall_clock() -> int:
+    """Unix microseconds."""
+    return time.time_ns() // 1000
 
 
 class BusError(MusterError):
@@ -14,6 +29,9 @@ class BusError(MusterError):
 
 class Fenced(BusError):
     """A newer writer has taken the pool over."""
+
+    def __init__(self, pool: str) -> None:
+        super().__init__(f"another engine has taken over pool {pool!r}, so this one is fenced and stops")
 
 
 class Stored(NamedTuple):
@@ -33,8 +51,13 @@ class Outgoing(NamedTuple):
 class Reader(Protocol):
     """Committed records only, in each topic's order. Offsets may have holes."""
 
-    async def poll(self, timeout: float, limit: int = 2000) -> dict[Topic, list[Stored]]:
-        """Up to `limit` records of each topic, as soon as there are any; nothing after `timeout` seconds."""
+    async def poll(
+        self, timeout: float, limit: int = 2000, topics: Collection[Topic] | None = None
+    ) -> dict[Topic, list[Stored]]:
+        """Up to `limit` records of each topic, as soon as there are any; nothing after `timeout` seconds.
+
+        With `topics`, the others stay where they are. A position outside its topic's bounds is a `BusError`.
+        """
 
     async def position(self, topic: Topic) -> int:
         """The offset to be read next."""
@@ -42,7 +65,10 @@ class Reader(Protocol):
 
 class Writer(Protocol):
     async def commit(self, events: Sequence[bytes], outputs: Sequence[Outgoing], consumed: Mapping[Topic, int]) -> None:
-        """Write one transaction. `consumed` holds next offsets, for lag monitors. After any error, drop the writer."""
+        """Write one transaction. `consumed` holds next offsets, for lag monitors. After any error, drop the writer.
+
+        Should it tear, what remains is some of its events and no output, or all its events and some outputs.
+        """
 
 
 class Bus(Protocol):
@@ -58,3 +84,11 @@ class Bus(Protocol):
 
     def writer(self) -> AbstractAsyncContextManager[Writer]:
         """Become the pool's one writer, fencing the last."""
+
+    async def check_topics(self) -> None:
+        """Raise a `MusterError` if a topic is set up in a way that would lose or reorder records."""
+
+
+def check_lengths(values: Sequence[bytes]) -> None:
+    if (longest := max(map(len, values), default=0)) > RECORD_BYTES:
+        raise MusterError(f"a record of {longest:,} bytes is past the bus's limit of {RECORD_BYTES:,}")

@@ -1,0 +1,119 @@
+"""Avro single-object encoding with the schemas that Muster ships. Each is parsed when first used."""
+
+import functools
+import json
+from io import BytesIO
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import fastavro
+import msgspec
+from fastavro.types import Schema
+
+from muster.model.base import Record
+
+MARKER = b"\xc3\x01"
+HEADER_BYTES = len(MARKER) + 8
+INDEX = "index.json"
+
+
+class Undecodable(ValueError):
+    """Bytes that are not the record they should be."""
+
+
+class UnknownSchema(Undecodable):
+    pass
+
+
+class SchemaFile(NamedTuple):
+    """A path such as events/NodeAdded.v1.avsc, taken apart."""
+
+    stem: str
+    version: int
+
+    @classmethod
+    def parse(cls, path: str) -> "SchemaFile":
+        stem, version, _ = path.split(".")
+        return cls(stem, int(version.removeprefix("v")))
+
+    @property
+    def path(self) -> str:
+        return f"{self.stem}.v{self.version}.avsc"
+
+    @property
+    def record(self) -> str:
+        return self.stem.rpartition("/")[2]
+
+
+def schema_folder() -> Path:
+    """A checkout's own schemas win over any copy that an earlier installation left in the package."""
+    package = Path(__file__).resolve().parents[1]
+    checkout = package.parents[1]
+    if package.parent.name == "services" and (checkout / "pyproject.toml").is_file():
+        return checkout / "schemas"
+    return package / "schemas"
+
+
+class Catalog:
+    """Writes each record with its newest schema, and reads every version as the newest."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._writers: dict[str, tuple[bytes, Schema]] = {}
+        self._readers: dict[bytes, tuple[str, Schema, Schema | None]] = {}
+
+    def encode(self, record: Record) -> bytes:
+        name = type(record).__name__
+        header, schema = self._writers.get(name) or self._load_writer(name)
+        stream = BytesIO()
+        stream.write(header)
+        fields = msgspec.to_builtins(record, builtin_types=(bytes,))
+        fastavro.schemaless_writer(stream, schema, fields, disable_tuple_notation=True)
+        return stream.getvalue()
+
+    def name_of(self, payload: bytes) -> str:
+        """The record that the header announces."""
+        header = payload[:HEADER_BYTES]
+        return (self._readers.get(header) or self._load_reader(header))[0]
+
+    def decode(self, payload: bytes) -> tuple[str, Any]:
+        """The record's name and its fields as plain data."""
+        stream = BytesIO(payload)
+        header = stream.read(HEADER_BYTES)
+        name, written, newest = self._readers.get(header) or self._load_reader(header)
+        try:
+            fields = fastavro.schemaless_reader(stream, written, newest)
+        except Exception as error:  # fastavro reports damage as whichever error it runs into.
+            raise Undecodable(f"the Avro {name} is cut short or damaged") from error
+        if extra := len(payload) - stream.tell():
+            raise Undecodable(f"the Avro {name} has trailing bytes ({extra})")
+        return name, fields
+
+    @functools.cached_property
+    def _headers(self) -> dict[SchemaFile, bytes]:
+        index = json.loads((self._folder / INDEX).read_bytes())
+        return {SchemaFile.parse(path): MARKER + bytes.fromhex(fingerprint) for path, fingerprint in index.items()}
+
+    def _load_writer(self, name: str) -> tuple[bytes, Schema]:
+        newest = self._newest(name)
+        self._writers[name] = self._headers[newest], self._parse(newest)
+        return self._writers[name]
+
+    def _load_reader(self, header: bytes) -> tuple[str, Schema, Schema | None]:
+        if len(header) < HEADER_BYTES or not header.startswith(MARKER):
+            raise Undecodable("the bytes do not begin with an Avro single-object header")
+        written = max((file for file, known in self._headers.items() if known == header), default=None)
+        if written is None:
+            raise UnknownSchema(f"this version knows no Avro schema with the fingerprint {header[2:].hex()}")
+        newest = self._newest(written.record)
+        self._readers[header] = written.record, self._parse(written), None if newest == written else self._parse(newest)
+        return self._readers[header]
+
+    def _newest(self, name: str) -> SchemaFile:
+        versions = [file for file in self._headers if file.record == name]
+        if not versions:
+            raise UnknownSchema(f"{name} has no schema in {self._folder}: run `make schemas`")
+        return max(versions)
+
+    def _parse(self, file: SchemaFile) -> Schema:
+        return fastavro.parse_schema(json.loads((self._folder / file.path).read_bytes()))

@@ -1,0 +1,141 @@
+"""Between the model and the bytes on each topic."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+import msgspec
+
+from muster.bus.catalog import MARKER, Catalog, Undecodable, UnknownSchema, schema_folder
+from muster.bus.interface import Outgoing
+from muster.bus.records import AnswerRecord, AppStateRecord, Envelope
+from muster.model import limits
+from muster.model.base import MusterError, Record
+from muster.model.events import EVENT_TYPES, AppStateChanged, Entry, Event, InputAnswered
+from muster.model.inputs import INPUT_TYPES, Input
+from muster.model.parsing import READABLE_BYTES, bad_input, convert_sized, parse_json, too_large
+from muster.model.refusals import BadInput, RefusalCode
+from muster.model.topics import Topic
+
+R = TypeVar("R", bound=Record)
+
+_catalog = Catalog(schema_folder())
+_INPUT_TAGS = {kind.__name__: tag for tag, kind in INPUT_TYPES.items()}
+
+
+class EventTooLarge(MusterError):
+    pass
+
+
+def encode_input(input: Input) -> bytes:
+    return _catalog.encode(input)
+
+
+def decode_input(payload: bytes) -> Input | BadInput:
+    """Avro or JSON, by the first byte. Never raises."""
+    if not payload.startswith(MARKER[:1]):
+        return parse_json(payload)
+    if len(payload) > READABLE_BYTES:
+        return too_large(len(payload))
+    try:
+        # Only the schemas of inputs are known to cost no more than the bytes they read, so look before decoding.
+        name = _catalog.name_of(payload)
+        if name not in _INPUT_TAGS:
+            return bad_input(RefusalCode.UNKNOWN_TYPE, f"the Avro record {name} is not an input")
+        _, fields = _catalog.decode(payload)
+    except UnknownSchema as error:
+        return bad_input(RefusalCode.UNKNOWN_TYPE, str(error))
+    except Undecodable as error:
+        return bad_input(RefusalCode.UNREADABLE, str(error))
+    return convert_sized({"type": _INPUT_TAGS[name], **fields}, len(payload))
+
+
+def encode_event(event: Event) -> bytes:
+    payload = _catalog.encode(event)
+    if len(payload) > limits.EVENT_BYTES:
+        name = type(event).__name__
+        raise EventTooLarge(f"a {name} event of {len(payload):,} bytes is past the limit of {limits.EVENT_BYTES:,}")
+    return payload
+
+
+def decode_event(payload: bytes) -> Event:
+    name, fields = _catalog.decode(payload)
+    if name not in EVENT_TYPES:
+        raise Undecodable(f"the Avro record {name} is not an event")
+    return _convert(fields, EVENT_TYPES[name])
+
+
+def encode_envelope(envelope: Envelope) -> bytes:
+    return _catalog.encode(envelope)
+
+
+def decode_envelope(payload: bytes) -> Envelope:
+    return _convert(_catalog.decode(payload)[1], Envelope)
+
+
+def encode_outputs(entries: Iterable[Entry], as_json: bool = False) -> list[Outgoing]:
+    """What these entries put on app-states and answers."""
+    encode = msgspec.json.encode if as_json else _catalog.encode
+    outputs = []
+    for seq, time, _, event in entries:
+        if isinstance(event, AppStateChanged):
+            outputs.append(Outgoing(Topic.APP_STATES, event.app.encode(), encode(_app_state(seq, time, event))))
+        elif isinstance(event, InputAnswered) and event.id is not None:
+            outputs.append(Outgoing(Topic.ANSWERS, event.id.encode(), encode(_answer(seq, time, event.id, event))))
+    return outputs
+
+
+def decode_app_state(payload: bytes) -> AppStateRecord:
+    return _decode_output(payload, AppStateRecord, Topic.APP_STATES)
+
+
+def decode_answer(payload: bytes) -> AnswerRecord:
+    return _decode_output(payload, AnswerRecord, Topic.ANSWERS)
+
+
+def _decode_output(payload: bytes, kind: type[R], topic: Topic) -> R:
+    try:
+        if payload.startswith(MARKER):
+            return _convert(_catalog.decode(payload)[1], kind)
+        return msgspec.json.decode(payload, type=kind)
+    except (Undecodable, msgspec.DecodeError) as error:
+        raise MusterError(f"a record on {topic} cannot be read: {error}") from error
+
+
+def _convert(fields: object, kind: type[R]) -> R:
+    try:
+        return msgspec.convert(fields, kind)
+    except msgspec.ValidationError as error:
+        raise Undecodable(f"the record is no {kind.__name__} that this version knows: {error}") from error
+
+
+def _app_state(seq: int, time: int, change: AppStateChanged) -> AppStateRecord:
+    return AppStateRecord(
+        app=change.app,
+        submission=change.submission,
+        seq=seq,
+        time=time,
+        state=change.state,
+        previous=change.previous,
+        reason=change.reason,
+        user=change.user,
+        queue=change.queue,
+        tags=change.tags,
+        members=change.members,
+        result=change.result,
+        failure=change.failure,
+    )
+
+
+def _answer(seq: int, time: int, id: str, answered: InputAnswered) -> AnswerRecord:
+    return AnswerRecord(
+        id=id,
+        seq=seq,
+        time=time,
+        topic=answered.topic,
+        offset=answered.offset,
+        type=answered.type,
+        accepted=answered.refusal is None,
+        refusal=answered.refusal,
+        rejection=answered.rejection,
+        repeats=answered.repeats,
+    )
