@@ -1,0 +1,52 @@
+"""From an address to a bus."""
+
+import re
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+
+import platformdirs
+
+from muster.bus.embedded import open_embedded
+from muster.bus.interface import Bus
+from muster.model.base import MusterError, shorten
+
+KAFKA_SCHEME = "kafka://"
+
+# A pool has no dot, so that <prefix>.<pool>.<topic> can be read in one way only.
+_POOL = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+_PREFIX = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
+_SERVER = re.compile(r"(?:[A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\]):([0-9]{1,5})")
+
+
+def open_bus(address: str | None, pool: str = "default", prefix: str = "muster") -> AbstractAsyncContextManager[Bus]:
+    """`address` is kafka://host:port[,host:port…] or a folder; None is the user's data folder."""
+    if not _POOL.fullmatch(pool):
+        raise MusterError(f"{shorten(pool)!r} is no pool name: use up to 64 letters, digits, - and _")
+    if not _PREFIX.fullmatch(prefix):
+        raise MusterError(f"{shorten(prefix)!r} is no prefix: use up to 128 letters, digits, dots, - and _")
+    if folder := embedded_folder(address):
+        return open_embedded(folder, pool, prefix)
+
+    from muster.bus.kafka.bus import open_kafka  # Importing aiokafka would slow every other command down.
+
+    return open_kafka(_servers(str(address)), pool, prefix)
+
+
+def embedded_folder(address: str | None) -> Path | None:
+    """The folder that the address names; None for Kafka."""
+    if not address:
+        return platformdirs.user_data_path("muster", appauthor=False)
+    if address.startswith(KAFKA_SCHEME):
+        return None
+    if "://" in address or _SERVER.fullmatch(address):
+        raise MusterError(f"{shorten(address)!r} is no bus address: write kafka://host:port, or the path of a folder")
+    return Path(address).expanduser()
+
+
+def _servers(address: str) -> list[str]:
+    servers = address.removeprefix(KAFKA_SCHEME).removesuffix("/").split(",")
+    for server in servers:
+        match = _SERVER.fullmatch(server)
+        if not match or not 0 < int(match[1]) < 2**16:
+            raise MusterError(f"{shorten(address)!r} is no Kafka address: write kafka://host:port[,host:port…]")
+    return servers

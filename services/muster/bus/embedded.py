@@ -1,0 +1,240 @@
+"""The embedded bus: one SQLite file for each pool, which any number of processes may share."""
+
+import asyncio
+import sqlite3
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, closing, contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from muster.bus.interface import (
+    POLL_BYTES,
+    RETENTION,
+    BusError,
+    Clock,
+    Fenced,
+    Outgoing,
+    Stored,
+    check_lengths,
+    wall_clock,
+)
+from muster.model.base import MusterError
+from muster.model.topics import Topic
+
+T = TypeVar("T")
+
+LAYOUT = 1
+LOCK_SECONDS = 30.0
+# SQLite cannot wake another process, so readers look: often while records flow, seldom once they have stopped.
+SHORTEST_NAP = 0.002
+LONGEST_NAP = 0.05
+
+
+@asynccontextmanager
+async def open_embedded(
+    folder: Path, pool: str, prefix: str, clock: Clock = wall_clock
+) -> AsyncIterator["EmbeddedBus"]:
+    path = folder / f"{prefix}.{pool}.sqlite"
+    with _reported(path):
+        # Whoever can write here can run commands as any user of the pool.
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        await asyncio.to_thread(_create, path)
+        bus = EmbeddedBus(path, pool, clock)
+    try:
+        yield bus
+    finally:
+        await bus.close()
+
+
+class EmbeddedBus:
+    """Writes wait for locks and for the disk, so they have a thread. Reads in WAL mode wait for neither."""
+
+    def __init__(self, path: Path, pool: str, clock: Clock) -> None:
+        self.pool = pool
+        self._path = path
+        self._clock = clock
+        self._reading = _connect(path)
+        self._writing = _connect(path)
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="muster-bus")
+
+    async def append(self, topic: Topic, values: Sequence[bytes]) -> list[int]:
+        check_lengths(values)
+        first = await self._transact(lambda db: _insert(db, topic, [(None, value) for value in values], self._clock()))
+        return list(range(first, first + len(values)))
+
+    async def bounds(self, topic: Topic) -> tuple[int, int]:
+        return self.all_bounds()[topic]
+
+    async def check_topics(self) -> None:
+        """Its topics have no settings, and the file's layout was checked when it was opened."""
+
+    @asynccontextmanager
+    async def reader(self, positions: Mapping[Topic, int]) -> AsyncIterator["EmbeddedReader"]:
+        yield EmbeddedReader(self, positions)
+
+    @asynccontextmanager
+    async def writer(self) -> AsyncIterator["EmbeddedWriter"]:
+        yield EmbeddedWriter(self, await self._transact(_next_epoch))
+
+    async def close(self) -> None:
+        self._reading.close()
+        closed = asyncio.get_running_loop().run_in_executor(self._thread, self._writing.close)
+        self._thread.shutdown(wait=False)
+        await closed
+
+    def all_bounds(self) -> dict[str, tuple[int, int]]:
+        with _reported(self._path):
+            return {name: (first, end) for name, first, end in self._reading.execute("SELECT * FROM topics")}
+
+    def read(self, topic: Topic, position: int, limit: int) -> list[Stored]:
+        records, size = [], 0
+        query = f'SELECT position, time, key, value FROM "{topic}" WHERE position >= ? ORDER BY position LIMIT ?'
+        with _reported(self._path), closing(self._reading.execute(query, (position, limit))) as rows:
+            for record in map(Stored._make, rows):
+                records.append(record)
+                size += len(record.value)
+                if size >= POLL_BYTES:
+                    break
+        return records
+
+    async def commit(self, epoch: int, events: Sequence[bytes], outputs: Sequence[Outgoing]) -> None:
+        def write(db: sqlite3.Connection) -> None:
+            if db.execute("SELECT epoch FROM writer").fetchall() != [(epoch,)]:
+                raise Fenced(self.pool)
+            now = self._clock()
+            _insert(db, Topic.EVENTS, [(None, event) for event in events], now)
+            for topic in {output.topic for output in outputs}:
+                _insert(db, topic, [(output.key, output.value) for output in outputs if output.topic == topic], now)
+            for topic, span in RETENTION.items():
+                _expire(db, topic, now - span)
+
+        await self._transact(write)
+
+    async def _transact(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        def run() -> T:
+            with _reported(self._path), self._writing as db:
+                db.execute("BEGIN IMMEDIATE")
+                return work(db)
+
+        return await asyncio.get_running_loop().run_in_executor(self._thread, run)
+
+
+class EmbeddedWriter:
+    def __init__(self, bus: EmbeddedBus, epoch: int) -> None:
+        self._bus = bus
+        self._epoch = epoch
+
+    async def commit(self, events: Sequence[bytes], outputs: Sequence[Outgoing], consumed: Mapping[Topic, int]) -> None:
+        check_lengths([*events, *(output.value for output in outputs)])
+        await self._bus.commit(self._epoch, events, outputs)
+
+
+class EmbeddedReader:
+    def __init__(self, bus: EmbeddedBus, positions: Mapping[Topic, int]) -> None:
+        self._bus = bus
+        self._positions = dict(positions)
+        self._last_record = time.monotonic()
+
+    async def poll(
+        self, timeout: float, limit: int = 2000, topics: Collection[Topic] | None = None
+    ) -> dict[Topic, list[Stored]]:
+        deadline = time.monotonic() + timeout
+        await asyncio.sleep(0)  # A reader that always finds records must still let other tasks run.
+        while not (found := self._take(self._positions if topics is None else topics, limit)):
+            now = time.monotonic()
+            if now >= deadline:
+                return {}
+            nap = min(max((now - self._last_record) / 10, SHORTEST_NAP), LONGEST_NAP)
+            await asyncio.sleep(min(nap, deadline - now))
+        self._last_record = time.monotonic()
+        return found
+
+    async def position(self, topic: Topic) -> int:
+        return self._positions[topic]
+
+    def _take(self, topics: Collection[Topic], limit: int) -> dict[Topic, list[Stored]]:
+        found = {}
+        bounds = self._bus.all_bounds()
+        for topic in topics:
+            position, (first, end) = self._positions[topic], bounds[topic]
+            if not first <= position <= end:
+                raise BusError(f"offset {position} is outside {topic}, which runs from {first} to {end}")
+            if position < end:
+                # Stopping at the bounds just read keeps one poll to one moment, across its topics.
+                found[topic] = self._bus.read(topic, position, min(limit, end - position))
+                if not found[topic]:
+                    raise BusError(f"the records of {topic} from offset {position} are gone")
+        self._positions.update({topic: records[-1].offset + 1 for topic, records in found.items()})
+        return found
+
+
+@contextmanager
+def _reported(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        raise BusError(f"cannot use the embedded bus at {path}: {error}") from error
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    db = sqlite3.connect(path, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False)
+    db.execute("PRAGMA synchronous = FULL")
+    db.execute("PRAGMA fullfsync = ON")
+    return db
+
+
+def _create(path: Path) -> None:
+    with closing(_connect(path)) as db:
+        (layout,) = db.execute("PRAGMA user_version").fetchone()
+        if layout > LAYOUT:
+            raise MusterError(f"the embedded bus at {path} was made by a newer version of Muster")
+        if layout == LAYOUT:
+            return
+        _enter_wal_mode(db)
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            db.execute("CREATE TABLE IF NOT EXISTS writer AS SELECT 0 AS epoch")
+            db.execute("CREATE TABLE IF NOT EXISTS topics (name TEXT PRIMARY KEY, first INTEGER, next INTEGER)")
+            for topic in Topic:
+                columns = "position INTEGER PRIMARY KEY, time INTEGER NOT NULL, key BLOB, value BLOB NOT NULL"
+                db.execute(f'CREATE TABLE IF NOT EXISTS "{topic}" ({columns})')
+                db.execute("INSERT OR IGNORE INTO topics VALUES (?, 0, 0)", (topic,))
+            db.execute(f"PRAGMA user_version = {LAYOUT}")
+
+
+def _enter_wal_mode(db: sqlite3.Connection) -> None:
+    """When two processes try this at once, SQLite fails one of them without waiting for the lock."""
+    deadline = time.monotonic() + LOCK_SECONDS
+    while True:
+        try:
+            db.execute("PRAGMA journal_mode = WAL").fetchall()
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(SHORTEST_NAP)
+
+
+def _next_epoch(db: sqlite3.Connection) -> int:
+    db.execute("UPDATE writer SET epoch = epoch + 1")
+    return int(db.execute("SELECT epoch FROM writer").fetchone()[0])
+
+
+def _insert(db: sqlite3.Connection, topic: Topic, records: Sequence[tuple[bytes | None, bytes]], now: int) -> int:
+    """Returns the first one's offset."""
+    first: int = db.execute("SELECT next FROM topics WHERE name = ?", (topic,)).fetchone()[0]
+    rows = ((offset, now, key, value) for offset, (key, value) in enumerate(records, first))
+    db.executemany(f'INSERT INTO "{topic}" VALUES (?, ?, ?, ?)', rows)
+    db.execute("UPDATE topics SET next = ? WHERE name = ?", (first + len(records), topic))
+    return first
+
+
+def _expire(db: sqlite3.Connection, topic: Topic, before: int) -> None:
+    first, end = db.execute("SELECT first, next FROM topics WHERE name = ?", (topic,)).fetchone()
+    query = f'SELECT position FROM "{topic}" WHERE time >= ? ORDER BY position LIMIT 1'
+    (kept,) = db.execute(query, (before,)).fetchone() or (end,)
+    if kept > first:
+        db.execute(f'DELETE FROM "{topic}" WHERE position < ?', (kept,))
+        db.execute("UPDATE topics SET first = ? WHERE name = ?", (kept, topic))

@@ -1,0 +1,96 @@
+"""One pool's topics on a Kafka cluster."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+
+from muster.bus.interface import BusError, Reader, check_lengths
+from muster.bus.kafka import topics
+from muster.bus.kafka.cluster import RETRY_MS, Cluster
+from muster.bus.kafka.reader import open_reader
+from muster.bus.kafka.writer import KafkaWriter, send
+from muster.model.topics import INPUT_TOPICS, Topic
+
+MARKER_SECONDS = 1.0
+
+
+@asynccontextmanager
+async def open_kafka(servers: list[str], pool: str, prefix: str) -> AsyncIterator["KafkaBus"]:
+    cluster = Cluster(servers, pool, prefix)
+    await topics.create_missing(cluster)
+    bus = KafkaBus(cluster)
+    try:
+        yield bus
+    finally:
+        await bus.close()
+
+
+class KafkaBus:
+    """Its shared clients start when first needed."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.pool = cluster.pool
+        self._cluster = cluster
+        self._appending = asyncio.Lock()
+        self._appender: AIOKafkaProducer | None = None
+        self._appender_exit = AsyncExitStack()
+        self._connecting = asyncio.Lock()
+        self._consumers: dict[str, AIOKafkaConsumer] = {}
+        self._consumers_exit = AsyncExitStack()
+
+    async def append(self, topic: Topic, values: Sequence[bytes]) -> list[int]:
+        check_lengths(values)
+        async with self._appending:
+            if self._appender is None:
+                self._appender = await self._appender_exit.enter_async_context(self._cluster.producer())
+            try:
+                return await send(self._cluster, self._appender, topic, ((None, value) for value in values))
+            except BusError:
+                # It may still be retrying, or have failed for good. The next append gets a new one.
+                self._appender = None
+                await self._appender_exit.aclose()
+                raise
+
+    async def bounds(self, topic: Topic) -> tuple[int, int]:
+        partition = self._cluster.partition(topic)
+        consumer = await self._consumer("read_committed")
+        async with self._cluster.attempt(f"find the bounds of {partition.topic} on"):
+            if topic not in INPUT_TOPICS:
+                await self._await_markers(topic)
+            first = (await consumer.beginning_offsets([partition]))[partition]
+            return first, (await consumer.end_offsets([partition]))[partition]
+
+    async def check_topics(self) -> None:
+        await topics.check(self._cluster)
+
+    def reader(self, positions: Mapping[Topic, int]) -> AbstractAsyncContextManager[Reader]:
+        return open_reader(self._cluster, positions)
+
+    @asynccontextmanager
+    async def writer(self) -> AsyncIterator[KafkaWriter]:
+        async with self._cluster.producer(transactional=True) as producer:
+            yield KafkaWriter(self._cluster, producer)
+
+    async def close(self) -> None:
+        await self._appender_exit.aclose()
+        await self._consumers_exit.aclose()
+
+    async def _await_markers(self, topic: Topic) -> None:
+        """A commit is acknowledged a moment before its marker makes it readable. A dead writer's never comes."""
+        partition = self._cluster.partition(topic)
+        committed, everything = await self._consumer("read_committed"), await self._consumer("read_uncommitted")
+        written = (await everything.end_offsets([partition]))[partition]
+        deadline = time.monotonic() + MARKER_SECONDS
+        while (await committed.end_offsets([partition]))[partition] < written and time.monotonic() < deadline:
+            await asyncio.sleep(RETRY_MS / 1000)
+
+    async def _consumer(self, isolation: str) -> AIOKafkaConsumer:
+        """One that only asks for offsets, so that its requests never queue behind a long poll."""
+        async with self._connecting:
+            if isolation not in self._consumers:
+                consumer = await self._consumers_exit.enter_async_context(self._cluster.consumer(isolation))
+                self._consumers[isolation] = consumer
+            return self._consumers[isolation]

@@ -1,0 +1,123 @@
+"""Clients of one pool's topics, with the deadlines that aiokafka lacks: it retries for ever, also while stopping."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaError, ProducerFenced
+
+from muster.bus.interface import BusError, Fenced
+from muster.model.topics import Topic
+
+CONNECT_SECONDS = 10.0
+REQUEST_SECONDS = 30.0
+STOP_SECONDS = 2.0
+RETRY_MS = 20
+BATCH_BYTES = 900_000
+MESSAGE_BYTES = 1024 * 1024
+"""Room for the longest record with its key and its batch's header."""
+
+# aiokafka logs every failed attempt. What matters reaches the user once, as a BusError.
+if (_chatter := logging.getLogger("aiokafka")).level == logging.NOTSET:
+    _chatter.setLevel(logging.CRITICAL)
+
+
+@dataclass(frozen=True)
+class Cluster:
+    servers: list[str]
+    pool: str
+    prefix: str
+
+    def name(self, topic: Topic) -> str:
+        return f"{self.prefix}.{self.pool}.{topic}"
+
+    def partition(self, topic: Topic) -> TopicPartition:
+        return TopicPartition(self.name(topic), 0)
+
+    @asynccontextmanager
+    async def attempt(self, action: str, seconds: float | None = REQUEST_SECONDS) -> AsyncIterator[None]:
+        """Turns a failure, or no answer in time, into one line."""
+        failed = f"cannot {action} Kafka at {','.join(self.servers)}"
+        try:
+            async with asyncio.timeout(seconds):
+                yield
+        except ProducerFenced as error:
+            raise Fenced(self.pool) from error
+        except TimeoutError as error:
+            raise BusError(f"{failed}: it does not answer") from error
+        except (KafkaError, OSError) as error:
+            cause = "no broker answers there" if "Unable to bootstrap" in str(error) else str(error) or repr(error)
+            raise BusError(f"{failed}: {cause}") from error
+
+    @asynccontextmanager
+    async def admin(self) -> AsyncIterator[AIOKafkaAdminClient]:
+        admin = AIOKafkaAdminClient(bootstrap_servers=self.servers, client_id="muster")
+        try:
+            async with self.attempt("reach", CONNECT_SECONDS):
+                await admin.start()
+            yield admin
+        finally:
+            await admin.close()
+
+    @asynccontextmanager
+    async def consumer(self, isolation: str = "read_committed") -> AsyncIterator[AIOKafkaConsumer]:
+        """In no group: positions come from the log and the views, and one that is out of range is an error."""
+        consumer = AIOKafkaConsumer(
+            bootstrap_servers=self.servers,
+            client_id="muster",
+            isolation_level=isolation,
+            enable_auto_commit=False,
+            auto_offset_reset="none",
+            retry_backoff_ms=RETRY_MS,
+            # A fetch returns as soon as there is a record. These two only set how often an idle consumer stirs.
+            fetch_max_wait_ms=500,
+            consumer_timeout_ms=1000,
+        )
+        try:
+            async with self.attempt("reach", CONNECT_SECONDS):
+                await consumer.start()
+            yield consumer
+        finally:
+            await _stop(consumer)
+
+    @asynccontextmanager
+    async def producer(self, transactional: bool = False) -> AsyncIterator[AIOKafkaProducer]:
+        """Starting a transactional one fences the pool's last, and waits until its open transaction is settled."""
+        producer = AIOKafkaProducer(
+            bootstrap_servers=self.servers,
+            client_id="muster",
+            enable_idempotence=True,
+            transactional_id=f"{self.prefix}.{self.pool}.engine" if transactional else None,
+            max_batch_size=BATCH_BYTES,
+            max_request_size=MESSAGE_BYTES,
+            retry_backoff_ms=RETRY_MS,
+        )
+        try:
+            async with self.attempt("start a producer on"):
+                await producer.start()
+            yield producer
+        finally:
+            await _stop(producer)
+            await _silence(producer)
+
+
+async def _stop(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
+    # In a task of its own, because stop() lets the cancellation of aiokafka's inner tasks escape to its caller.
+    stopping = asyncio.ensure_future(client.stop())
+    await asyncio.wait([stopping], timeout=STOP_SECONDS)
+    stopping.cancel()
+    await asyncio.gather(stopping, return_exceptions=True)
+
+
+async def _silence(producer: AIOKafkaProducer) -> None:
+    """A producer that could not flush would go on retrying, and aiokafka has no public way to abandon one."""
+    sender = producer._sender.sender_task
+    while sender is not None and not sender.done():
+        sender.cancel()  # The first cancellation only makes it wait for its requests.
+        await asyncio.wait([sender], timeout=0.01)
+    with suppress(KafkaError):
+        await producer.client.close()

@@ -1,0 +1,116 @@
+"""Reading committed records from Kafka."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Collection, Mapping
+from contextlib import asynccontextmanager, suppress
+
+from aiokafka import AIOKafkaConsumer
+from aiokafka.errors import OffsetOutOfRangeError
+
+from muster.bus.interface import POLL_BYTES, BusError, Stored
+from muster.bus.kafka.cluster import Cluster
+from muster.model.topics import Topic
+
+BUFFER_BYTES = 4 * POLL_BYTES
+RECORD_OVERHEAD = 100
+"""Counted for each buffered record, so that empty ones fill the buffer too."""
+
+
+@asynccontextmanager
+async def open_reader(cluster: Cluster, positions: Mapping[Topic, int]) -> AsyncIterator["KafkaReader"]:
+    async with cluster.consumer() as consumer:
+        consumer.assign([cluster.partition(topic) for topic in positions])
+        for topic, position in positions.items():
+            consumer.seek(cluster.partition(topic), position)
+        reader = KafkaReader(cluster, consumer, positions)
+        try:
+            yield reader
+        finally:
+            await reader.close()
+
+
+class Buffer:
+    def __init__(self) -> None:
+        self.records: deque[Stored] = deque()
+        self._size = 0
+
+    @property
+    def full(self) -> bool:
+        return self._size + RECORD_OVERHEAD * len(self.records) >= BUFFER_BYTES
+
+    def add(self, record: Stored) -> None:
+        self.records.append(record)
+        self._size += len(record.value)
+
+    def take(self, limit: int) -> list[Stored]:
+        taken: list[Stored] = []
+        size = 0
+        while self.records and len(taken) < limit and size < POLL_BYTES:
+            taken.append(self.records.popleft())
+            size += len(taken[-1].value)
+        self._size -= size
+        return taken
+
+
+class KafkaReader:
+    """Empties the consumer in the background.
+
+    aiokafka leaves a topic out of its fetches while it holds records of it. Without this, a topic that was busy a
+    moment ago would wait for the long poll on the quiet ones to end.
+    """
+
+    def __init__(self, cluster: Cluster, consumer: AIOKafkaConsumer, topics: Collection[Topic]) -> None:
+        self._cluster = cluster
+        self._consumer = consumer
+        self._buffers = {topic: Buffer() for topic in topics}
+        self._stirred = asyncio.Event()
+        self._pump = asyncio.create_task(self._fill_buffers())
+
+    async def poll(
+        self, timeout: float, limit: int = 2000, topics: Collection[Topic] | None = None
+    ) -> dict[Topic, list[Stored]]:
+        buffers = {topic: self._buffers[topic] for topic in (self._buffers if topics is None else topics)}
+        await asyncio.sleep(0)  # A reader that always finds records must still let other tasks run.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                while not any(buffer.records for buffer in buffers.values()):
+                    if self._pump.done():
+                        self._pump.result()
+                    self._stirred.clear()
+                    await self._stirred.wait()
+        found = {topic: buffer.take(limit) for topic, buffer in buffers.items() if buffer.records}
+        self._consumer.resume(*(self._cluster.partition(topic) for topic in found if not buffers[topic].full))
+        return found
+
+    async def position(self, topic: Topic) -> int:
+        # The consumer's own position also passes over transaction markers and aborted records.
+        fetched: int = await self._consumer.position(self._cluster.partition(topic))
+        records = self._buffers[topic].records
+        return records[0].offset if records else fetched
+
+    async def close(self) -> None:
+        self._pump.cancel()
+        await asyncio.gather(self._pump, return_exceptions=True)
+
+    async def _fill_buffers(self) -> None:
+        try:
+            async with self._cluster.attempt("read from", seconds=None):
+                while True:
+                    await self._fetch()
+        finally:
+            self._stirred.set()
+
+    async def _fetch(self) -> None:
+        try:
+            fetched = await self._consumer.getmany(timeout_ms=60_000)
+        except OffsetOutOfRangeError as error:
+            ((partition, offset),) = error.args[0].items()
+            raise BusError(f"offset {offset} is outside {partition.topic}") from error
+        for topic, buffer in self._buffers.items():
+            partition = self._cluster.partition(topic)
+            for record in fetched.get(partition, ()):
+                buffer.add(Stored(record.offset, record.timestamp * 1000, record.key, record.value or b""))
+            if buffer.full:
+                self._consumer.pause(partition)
+        self._stirred.set()

@@ -1,0 +1,72 @@
+"""Writing to Kafka: plain appends, and the engine's transactions."""
+
+import asyncio
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from aiokafka import AIOKafkaProducer
+
+from muster.bus.interface import BusError, Outgoing, check_lengths
+from muster.bus.kafka.cluster import Cluster
+from muster.model.topics import Topic
+
+Keyed = tuple[bytes | None, bytes]
+
+
+class KafkaWriter:
+    def __init__(self, cluster: Cluster, producer: AIOKafkaProducer) -> None:
+        self._cluster = cluster
+        self._producer = producer
+        self._in_doubt = False
+
+    async def commit(self, events: Sequence[bytes], outputs: Sequence[Outgoing], consumed: Mapping[Topic, int]) -> None:
+        """Never aborts: a late abort could end the next transaction. The next writer's start settles a failed one."""
+        check_lengths([*events, *(output.value for output in outputs)])
+        if self._in_doubt:
+            raise BusError("this writer's last transaction failed, so it cannot be used again")
+        self._in_doubt = True
+        async with self._cluster.attempt("begin a transaction on"):
+            await self._producer.begin_transaction()
+        # A repeated commit request of the last transaction can arrive late and end this one halfway. With the events
+        # acknowledged first, no output is ever visible without them.
+        await send(self._cluster, self._producer, Topic.EVENTS, ((None, event) for event in events))
+        await self._send_outputs(outputs, consumed)
+        async with self._cluster.attempt("commit a transaction on"):
+            await self._producer.commit_transaction()
+        self._in_doubt = False
+
+    async def _send_outputs(self, outputs: Sequence[Outgoing], consumed: Mapping[Topic, int]) -> None:
+        by_topic: dict[Topic, list[Keyed]] = {}
+        for topic, key, value in outputs:
+            by_topic.setdefault(topic, []).append((key, value))
+        sends = [send(self._cluster, self._producer, topic, records) for topic, records in by_topic.items()]
+        for outcome in await asyncio.gather(*sends, self._send_offsets(consumed), return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+
+    async def _send_offsets(self, consumed: Mapping[Topic, int]) -> None:
+        if offsets := {self._cluster.partition(topic): offset for topic, offset in consumed.items()}:
+            async with self._cluster.attempt("commit offsets to"):
+                await self._producer.send_offsets_to_transaction(offsets, f"{self._cluster.prefix}.engine")
+
+
+async def send(cluster: Cluster, producer: AIOKafkaProducer, topic: Topic, records: Iterable[Keyed]) -> list[int]:
+    """Returns their offsets. Every batch is awaited, because aiokafka would commit after a rejected one."""
+    offsets: list[int] = []
+    for batch in _batches(producer, records):
+        count = batch.record_count()
+        async with cluster.attempt(f"write {cluster.name(topic)} to"):
+            stored = await (await producer.send_batch(batch, cluster.name(topic), partition=0))
+        offsets += range(stored.offset, stored.offset + count)
+    return offsets
+
+
+def _batches(producer: AIOKafkaProducer, records: Iterable[Keyed]) -> Iterator[Any]:
+    batch = producer.create_batch()
+    for key, value in records:
+        # An empty batch takes a record of any length.
+        while batch.append(key=key, value=value, timestamp=None) is None:
+            yield batch
+            batch = producer.create_batch()
+    if batch.record_count():
+        yield batch

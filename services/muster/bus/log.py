@@ -1,0 +1,170 @@
+"""The log on the events topic: whole transactions, numbered without gaps and chained by hash."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager
+from hashlib import sha256
+from typing import NamedTuple
+
+from muster.bus.catalog import Undecodable
+from muster.bus.codec import decode_envelope, decode_event, encode_envelope, encode_event, encode_outputs
+from muster.bus.interface import Bus, Outgoing, Stored, Writer
+from muster.bus.reading import read_last, read_topic
+from muster.bus.records import Envelope
+from muster.model.base import MusterError
+from muster.model.events import EngineStarted, Entry
+from muster.model.topics import Topic
+from muster.version import LOG_FORMAT
+
+
+class LogError(MusterError):
+    """The log is not what was written, or not what this version can read. Trying again will not help."""
+
+
+class LogPosition(NamedTuple):
+    """A place between two transactions."""
+
+    offset: int
+    """The offset to read next."""
+    seq: int
+    """The sequence number of the last event before it."""
+    hash: bytes
+    """The SHA-256 of that event's record."""
+
+
+START = LogPosition(0, 0, bytes(32))
+
+
+class Transaction(NamedTuple):
+    entries: list[Entry]
+    position: LogPosition
+    """The position after it."""
+
+
+class LogScanner:
+    """Verifies records and gathers them into transactions."""
+
+    def __init__(self, start: LogPosition = START) -> None:
+        self.position = start
+        """The end of the last whole transaction."""
+        self.tail: list[Entry] = []
+        """Every record since, be it voided, torn or part of a transaction that is still being read."""
+        self.head = start.hash
+        """The hash of the last record, which the next one must name."""
+        self._voided = 0
+
+    async def scan(self, bus: Bus, *, follow: bool) -> AsyncGenerator[list[Transaction]]:
+        first, end = await bus.bounds(Topic.EVENTS)
+        start = self.position.offset
+        if start < first:
+            raise LogError(
+                f"the log of pool {bus.pool!r} has lost its beginning: it starts at offset {first}, "
+                f"and offset {start} is needed. Restore the events topic from a backup"
+            )
+        if start > end:
+            raise LogError(
+                f"the log of pool {bus.pool!r} ends at offset {end}, but was once read up to {start}: "
+                "it has been cut or replaced"
+            )
+        async with aclosing(read_topic(bus, Topic.EVENTS, start, None if follow else end)) as batches:
+            async for records in batches:
+                if transactions := [whole for record in records if (whole := self.feed(record))]:
+                    yield transactions
+
+    def feed(self, record: Stored) -> Transaction | None:
+        """The transaction that this record ends, if any."""
+        try:
+            envelope = decode_envelope(record.value)
+            event = decode_event(envelope.event)
+        except Undecodable as error:
+            raise LogError(f"the log cannot be read at offset {record.offset}: {error}") from error
+        if isinstance(event, EngineStarted):
+            self._take_over(event, record.offset)
+        expected = self.position.seq + len(self.tail) - self._voided + 1
+        if envelope.seq != expected:
+            raise LogError(f"the log has event {envelope.seq} at offset {record.offset}, where {expected} belongs")
+        if envelope.previous != self.head:
+            raise LogError(
+                f"the log's hash chain breaks before event {envelope.seq} at offset {record.offset}: "
+                "the record before it has been altered, or is of another log"
+            )
+        self.head = sha256(record.value).digest()
+        self.tail.append(Entry(envelope.seq, envelope.time, envelope.cause, event))
+        if not envelope.last:
+            return None
+        entries = self.tail[self._voided :]
+        self.position, self.tail, self._voided = LogPosition(record.offset + 1, envelope.seq, self.head), [], 0
+        return Transaction(entries, self.position)
+
+    def _take_over(self, started: EngineStarted, offset: int) -> None:
+        if started.format > LOG_FORMAT:
+            raise LogError(
+                f"from offset {offset} the log is in format {started.format}, written by Muster {started.version}; "
+                f"this version reads up to format {LOG_FORMAT}"
+            )
+        if not started.voided:
+            return
+        if (started.follows, started.voided) != (self.position.seq, len(self.tail)):
+            raise LogError(
+                f"the takeover at offset {offset} voids {started.voided} records after event {started.follows}, "
+                f"but the log has {len(self.tail)} after event {self.position.seq}"
+            )
+        self._voided = started.voided
+
+
+def read_log(bus: Bus, start: LogPosition = START, *, follow: bool) -> AsyncGenerator[list[Transaction]]:
+    """Batches of whole transactions. Without `follow`, up to the end of the log as it is when reading begins.
+
+    To stop early, close it (`contextlib.aclosing`), which frees its connection.
+    """
+    return LogScanner(start).scan(bus, follow=follow)
+
+
+class Sealed(NamedTuple):
+    """A transaction as bytes."""
+
+    events: list[bytes]
+    outputs: list[Outgoing]
+
+
+class LogWriter:
+    """Continues the chain from `head`. After any error, drop it."""
+
+    def __init__(self, writer: Writer, head: bytes = START.hash, *, json_outputs: bool = False) -> None:
+        self._writer = writer
+        self._head = head
+        self._json_outputs = json_outputs
+
+    async def commit(self, entries: Sequence[Entry]) -> None:
+        """One transaction, with the app-states and answers that follow from its entries."""
+        if entries:
+            await self.write(self.seal(entries), {})
+
+    def seal(self, entries: Sequence[Entry], republished: Sequence[Entry] = ()) -> Sealed:
+        """Encode the next transaction. It also carries the outputs of the earlier entries in `republished`."""
+        records = []
+        head = self._head
+        for count, (seq, time, cause, event) in enumerate(entries, 1):
+            last = count == len(entries)
+            envelope = Envelope(seq=seq, time=time, cause=cause, last=last, previous=head, event=encode_event(event))
+            records.append(encode_envelope(envelope))
+            head = sha256(records[-1]).digest()
+        return Sealed(records, encode_outputs([*republished, *entries], self._json_outputs))
+
+    async def write(self, sealed: Sealed, consumed: Mapping[Topic, int]) -> None:
+        await self._writer.commit(sealed.events, sealed.outputs, consumed)
+        self._head = sha256(sealed.events[-1]).digest()
+
+
+@asynccontextmanager
+async def write_new_log(bus: Bus) -> AsyncIterator[LogWriter]:
+    # Looking first spares a running engine from being fenced. Looking again closes the race with one that starts.
+    await _require_empty(bus)
+    async with bus.writer() as writer:
+        await _require_empty(bus)
+        yield LogWriter(writer)
+
+
+async def _require_empty(bus: Bus) -> None:
+    first, _ = await bus.bounds(Topic.EVENTS)
+    if first or await read_last(bus, Topic.EVENTS):
+        raise MusterError(f"pool {bus.pool!r} on this bus already has a log: choose another bus, pool or prefix")
