@@ -1,0 +1,135 @@
+"""Fixtures for tests that use a bus or the command line."""
+
+import os
+import signal
+import subprocess
+import sys
+import uuid
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import pytest
+
+from muster.bus.connect import open_bus
+from tests.broker import NoBroker, provide_broker
+
+PATIENCE = 120
+"""Seconds after which a command is taken to hang. No test depends on how long one takes."""
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _forbid_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _forbid_skip_in_ci((yield))
+
+
+def _forbid_skip_in_ci(report):
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("CI", "").lower() == "true":
+        report.outcome = "failed"
+        report.longrepr = f"A skip is a failure under CI=true. {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def kafka():
+    """host:port of a real broker."""
+    with ExitStack() as stack:
+        try:
+            address = stack.enter_context(provide_broker())
+        except NoBroker as reason:
+            pytest.skip(str(reason))
+        yield address
+
+
+@dataclass(frozen=True)
+class Site:
+    """A bus that one test has to itself."""
+
+    address: str
+    prefix: str
+
+    @property
+    def flags(self):
+        return ["--bus", self.address, "--prefix", self.prefix]
+
+    def open(self, pool="default"):
+        return open_bus(self.address, pool, self.prefix)
+
+
+@pytest.fixture
+def embedded_site(tmp_path):
+    return Site(str(tmp_path / "bus"), f"test-{uuid.uuid4().hex[:12]}")
+
+
+@pytest.fixture
+def kafka_site(kafka):
+    return Site(f"kafka://{kafka}", f"test-{uuid.uuid4().hex[:12]}")
+
+
+@pytest.fixture(params=["embedded", "kafka"])
+def site(request):
+    return request.getfixturevalue(f"{request.param}_site")
+
+
+class Process:
+    """A `muster` command that runs in the background. It writes to files, so it never blocks on a full pipe."""
+
+    def __init__(self, arguments, env, stem):
+        self._stdout, self._stderr = stem.with_suffix(".out"), stem.with_suffix(".err")
+        command = [sys.executable, "-c", "from muster.cli.main import main; main()", *map(str, arguments)]
+        with self._stdout.open("wb") as stdout, self._stderr.open("wb") as stderr:
+            self.popen = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, env=env)
+
+    @property
+    def stdout(self):
+        return self._stdout.read_text()
+
+    @property
+    def stderr(self):
+        return self._stderr.read_text()
+
+    @property
+    def returncode(self):
+        return self.popen.poll()
+
+    def wait(self):
+        return self.popen.wait(PATIENCE)
+
+    def stop(self, how=signal.SIGTERM):
+        self.popen.send_signal(how)
+        return self.wait()
+
+    def kill(self):
+        return self.stop(signal.SIGKILL)
+
+
+class Commands:
+    def __init__(self, folder):
+        self._folder = folder
+        self.started = []
+
+    def start(self, *arguments, env=None):
+        # Neither the developer's settings nor their data folder may reach a test.
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("MUSTER_")}
+        environment = {**inherited, "XDG_DATA_HOME": str(self._folder), **(env or {})}
+        self.started.append(Process(arguments, environment, self._folder / str(len(self.started))))
+        return self.started[-1]
+
+    def run(self, *arguments, env=None, check=True):
+        process = self.start(*arguments, env=env)
+        process.wait()
+        assert not check or process.returncode == 0, process.stderr
+        return process
+
+
+@pytest.fixture
+def muster(tmp_path_factory):
+    """`muster.run(...)` and `muster.start(...)` take a command's arguments. What still runs at the end is killed."""
+    commands = Commands(tmp_path_factory.mktemp("commands"))
+    yield commands
+    for process in commands.started:
+        process.kill()
