@@ -1,0 +1,68 @@
+"""Rows in memory between the events that change them and the batch that writes them."""
+
+from collections import OrderedDict
+from typing import Any, Generic, TypeVar
+
+from msgspec.structs import asdict
+from sqlalchemy import Connection, bindparam, select
+
+from muster.views.database import ViewsError, upsert
+from muster.views.rows import Row
+from muster.views.tables import View
+
+R = TypeVar("R", bound=Row)
+Key = int | str | tuple[int | str, ...]
+
+CACHED_ROWS = 50_000
+"""For each table. A row that has dropped out is read again when an event needs it."""
+
+
+class RowCache(Generic[R]):
+    """One table as the projector sees it. However often a row changes in a batch, it is written once."""
+
+    connection: Connection
+    """That of the transaction in progress."""
+
+    def __init__(self, view: View[R], capacity: int) -> None:
+        self._view = view
+        self._capacity = capacity
+        self._lookup = select(view.table).where(*(column == bindparam(column.name) for column in view.key))
+        self._changed: dict[Key, R] = {}
+        self._written: OrderedDict[Key, R] = OrderedDict()
+
+    def put(self, key: Key, row: R) -> R:
+        self._changed[key] = row
+        return row
+
+    def find(self, key: Key) -> R | None:
+        """The row, to be changed in place."""
+        row = self._changed.get(key)
+        if row is None and (row := self._written.get(key) or self._load(key)) is not None:
+            self._changed[key] = row
+        return row
+
+    def edit(self, key: Key) -> R:
+        row = self.find(key)
+        if row is None:
+            raise ViewsError(
+                f"the table {self._view.table.name} lacks the row {key!r}, which the log refers to: "
+                "run `muster projector --rebuild`"
+            )
+        return row
+
+    def write(self) -> None:
+        if not self._changed:
+            return
+        self.connection.execute(upsert(self.connection, self._view), [asdict(row) for row in self._changed.values()])
+        for key, row in self._changed.items():
+            self._written[key] = row
+            self._written.move_to_end(key)
+        self._changed.clear()
+        while len(self._written) > self._capacity:
+            self._written.popitem(last=False)
+
+    def _load(self, key: Key) -> R | None:
+        values = key if isinstance(key, tuple) else (key,)
+        parameters: dict[str, Any] = {column.name: value for column, value in zip(self._view.key, values, strict=True)}
+        found = self.connection.execute(self._lookup, parameters).mappings().first()
+        return self._view.read(found) if found else None

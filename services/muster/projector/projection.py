@@ -1,0 +1,285 @@
+"""What each event means for the views. It shares no code with the engine's fold, so each is a check on the other."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from sqlalchemy import Connection
+
+from muster.model import events
+from muster.model.details import Placed
+from muster.model.events import Entry
+from muster.model.quantities import GPU, add
+from muster.model.states import ENDED_STATES, PREEMPTIONS, AllocationState, Fate, GangPhase
+from muster.projector.cache import CACHED_ROWS, R, RowCache
+from muster.projector.queues import QueueBooks
+from muster.views import rows, tables
+from muster.views.rows import AllocationRow, AskRow
+
+
+class Projection:
+    """After a failure its rows are ahead of the database, and it must be thrown away."""
+
+    def __init__(self, cached_rows: int = CACHED_ROWS) -> None:
+        self._caches: list[RowCache[Any]] = []
+        self._queues = QueueBooks(self._cache(tables.QUEUES, cached_rows), self._cache(tables.QUEUE_USAGE, 0))
+        self._nodes = self._cache(tables.NODES, cached_rows)
+        self._apps = self._cache(tables.APPS, cached_rows)
+        self._app_states = self._cache(tables.APP_STATES, 0)
+        self._asks = self._cache(tables.ASKS, cached_rows)
+        self._allocations = self._cache(tables.ALLOCATIONS, cached_rows)
+        self._lines = self._cache(tables.LINES, 0)
+        self._line_reasons = self._cache(tables.LINE_REASONS, 0)
+        self._line_stays = self._cache(tables.LINE_STAYS, cached_rows)
+        self._seq = self._time = self._cause = 0
+
+    def _cache(self, view: tables.View[R], capacity: int) -> RowCache[R]:
+        cache = RowCache(view, capacity)
+        self._caches.append(cache)
+        return cache
+
+    def write(self, connection: Connection, entries: Iterable[Entry]) -> None:
+        for cache in self._caches:
+            cache.connection = connection
+        for entry in entries:
+            if entry.time != self._time:
+                self._queues.settle(self._time)
+            self._seq, self._time, self._cause, event = entry
+            if handler := _HANDLERS.get(type(event)):
+                handler(self, event)
+        self._queues.settle(self._time)
+        for cache in self._caches:
+            cache.write()
+
+    # Queues and nodes
+
+    def _queue_defined(self, event: events.QueueDefined) -> None:
+        self._queues.define(event, self._time)
+
+    def _queue_removed(self, event: events.QueueRemoved) -> None:
+        self._queues.remove(event.queue, self._time)
+
+    def _node_added(self, event: events.NodeAdded) -> None:
+        node = rows.NodeRow(
+            node=event.node,
+            capacity=event.capacity,
+            allocated={},
+            devices=[],
+            attributes=event.attributes,
+            address=event.address,
+            cordoned=event.cordoned,
+            added_at=self._time,
+        )
+        self._nodes.put(event.node, node)
+
+    def _node_updated(self, event: events.NodeUpdated) -> None:
+        node = self._nodes.edit(event.node)
+        node.capacity, node.attributes, node.responsive = event.capacity, event.attributes, event.responsive
+
+    def _node_cordon_changed(self, event: events.NodeCordonChanged) -> None:
+        if node := self._nodes.find(event.node):
+            node.cordoned = event.cordoned
+
+    def _node_removed(self, event: events.NodeRemoved) -> None:
+        self._nodes.edit(event.node).removed_at = self._time
+
+    # Applications
+
+    def _app_submitted(self, event: events.AppSubmitted) -> None:
+        app = rows.AppRow(
+            submission=event.submission,
+            app=event.app,
+            owner=event.user,
+            owner_groups=event.groups,
+            tags=event.tags,
+            queue=event.queue,
+            rejection=event.rejection,
+            gang=event.gang,
+            gang_phase=GangPhase.GATHERING if event.gang else None,
+            allowances=event.allowances,
+            submitted_at=self._time,
+            changed_at=self._time,
+        )
+        self._apps.put(event.submission, app)
+
+    def _allowances_changed(self, event: events.AllowancesChanged) -> None:
+        self._apps.edit(event.submission).allowances = event.allowances
+
+    def _app_state_changed(self, event: events.AppStateChanged) -> None:
+        app = self._apps.edit(event.submission)
+        app.state, app.reason, app.changed_at = event.state, event.reason, self._time
+        app.result, app.failure = event.result, event.failure
+        if event.state in ENDED_STATES:
+            app.ended_at = self._time
+        change = rows.AppStateRow(
+            submission=event.submission,
+            seq=self._seq,
+            time=self._time,
+            cause=self._cause,
+            state=event.state,
+            previous=event.previous,
+            reason=event.reason,
+        )
+        self._app_states.put(self._seq, change)
+
+    def _gang_phase_changed(self, event: events.GangPhaseChanged) -> None:
+        app = self._apps.edit(event.submission)
+        app.gang_phase, app.gang_restarts = event.phase, event.restarts
+
+    # Asks
+
+    def _ask_added(self, event: events.AskAdded) -> None:
+        ask = AskRow(
+            ask_id=event.ask_id,
+            submission=event.submission,
+            app=event.app,
+            ask=event.ask,
+            placeholder=event.placeholder,
+            task_group=event.ask if event.placeholder else event.task_group,
+            size=event.size,
+            count=event.count,
+            priority=event.priority,
+            time_limit=event.time_limit,
+            retries=event.retries,
+            requeue=event.requeue,
+            max_parallel=event.max_parallel,
+            after_asks=event.after,
+            grace_period=event.grace_period,
+            launch=event.launch,
+            added_at=self._time,
+        )
+        self._count(self._asks.put(event.ask_id, ask), pending=event.count)
+
+    def _ask_restarted(self, event: events.AskRestarted) -> None:
+        ask = self._asks.edit(event.ask_id)
+        ask.succeeded = ask.failed = ask.cancelled = 0
+        ask.cancel_reason = None
+        self._count(ask, pending=ask.count - ask.pending)
+
+    def _members_withdrawn(self, event: events.MembersWithdrawn) -> None:
+        ask = self._asks.edit(event.ask_id)
+        withdrawn = sum(indexes.stop - indexes.start for indexes in event.indexes)
+        if withdrawn:
+            ask.cancelled += withdrawn
+            ask.cancel_reason = event.reason
+            self._count(ask, pending=-withdrawn)
+
+    def _count(self, ask: AskRow, *, pending: int = 0, allocated: int = 0) -> None:
+        """Change the numbers of an ask's members, and with them its application's and its queues'."""
+        ask.pending += pending
+        ask.allocated += allocated
+        if not ask.pending:
+            self._leave_line(ask)
+        app = self._apps.edit(ask.submission)
+        if ask.placeholder:
+            app.placeholders += allocated
+        else:
+            app.pending += pending
+            app.allocated += allocated
+        if app.queue:
+            self._queues.count(app.queue, ask.size, allocated=allocated, pending=0 if ask.placeholder else pending)
+
+    # Allocations
+
+    def _members_placed(self, event: events.MembersPlaced) -> None:
+        ask = self._asks.edit(event.ask_id)
+        for member in event.members:
+            allocation = self._allocations.put(member.placement, self._allocation(ask, member, event.ends_by))
+            self._occupy_node(allocation, ask, +1)
+        self._count(ask, pending=-len(event.members), allocated=len(event.members))
+
+    def _allocation(self, ask: AskRow, member: Placed, ends_by: int | None) -> AllocationRow:
+        return AllocationRow(
+            placement=member.placement,
+            submission=ask.submission,
+            app=ask.app,
+            ask_id=ask.ask_id,
+            ask=ask.ask,
+            member=member.index,
+            attempt=member.attempt,
+            placeholder=ask.placeholder,
+            task_group=ask.task_group,
+            replaces=member.replaces,
+            node=member.node,
+            devices=member.devices,
+            placed_at=self._time,
+            ends_by=ends_by,
+        )
+
+    def _members_started(self, event: events.MembersStarted) -> None:
+        for allocation in map(self._allocations.edit, event.placements):
+            allocation.state, allocation.started_at = AllocationState.RUNNING, self._time
+
+    def _members_stopping(self, event: events.MembersStopping) -> None:
+        for allocation in map(self._allocations.edit, event.placements):
+            allocation.state, allocation.stopping_at = AllocationState.RELEASING, self._time
+            allocation.reason, allocation.preemption = event.reason, event.preemption
+        if event.reason in PREEMPTIONS and not event.placeholder:
+            self._apps.edit(event.submission).preempted += len(event.placements)
+
+    def _members_released(self, event: events.MembersReleased) -> None:
+        ask = self._asks.edit(event.ask_id)
+        for allocation in map(self._allocations.edit, event.placements):
+            allocation.state, allocation.released_at = AllocationState.RELEASED, self._time
+            allocation.reason, allocation.fate = event.reason, event.fate
+            allocation.exit_code, allocation.exit_cause = event.exit_code, event.cause
+            allocation.preemption = event.preemption or allocation.preemption
+            self._occupy_node(allocation, ask, -1)
+        released = len(event.placements)
+        if event.fate is Fate.SUCCEEDED:
+            ask.succeeded += released
+        elif event.fate is Fate.FAILED:
+            ask.failed += released
+        self._count(ask, allocated=-released, pending=released if event.fate in (Fate.RETRIED, Fate.REQUEUED) else 0)
+
+    def _occupy_node(self, allocation: AllocationRow, ask: AskRow, sign: int) -> None:
+        node = self._nodes.edit(allocation.node)
+        node.allocations += sign
+        add(node.allocated, ask.size, sign)
+        for device in allocation.devices:
+            node.devices += [0] * (device + 1 - len(node.devices))
+            node.devices[device] += sign * (ask.size[GPU] // len(allocation.devices))
+
+    # Reasons to wait
+
+    def _asks_waiting(self, event: events.AsksWaiting) -> None:
+        line, reason = event.line, event.reason
+        self._lines.put(line, rows.LineRow(line=line, kind=reason.kind, blocker=reason.blocker, reason=reason))
+        change = rows.LineReasonRow(
+            line=line, kind=reason.kind, blocker=reason.blocker, reason=reason, seq=self._seq, time=self._time
+        )
+        self._line_reasons.put(self._seq, change)
+        for ask in map(self._asks.edit, event.joined):
+            self._leave_line(ask)
+            if ask.pending:
+                ask.line, ask.joined_seq = line, self._seq
+                stay = rows.LineStayRow(ask_id=ask.ask_id, joined_seq=self._seq, line=line, joined_at=self._time)
+                self._line_stays.put((ask.ask_id, self._seq), stay)
+
+    def _leave_line(self, ask: AskRow) -> None:
+        if ask.joined_seq is not None:
+            stay = self._line_stays.edit((ask.ask_id, ask.joined_seq))
+            stay.left_seq, stay.left_at = self._seq, self._time
+            ask.line = ask.joined_seq = None
+
+
+_HANDLERS: dict[type[events.Event], Any] = {
+    events.QueueDefined: Projection._queue_defined,
+    events.QueueRemoved: Projection._queue_removed,
+    events.NodeAdded: Projection._node_added,
+    events.NodeUpdated: Projection._node_updated,
+    events.NodeCordonChanged: Projection._node_cordon_changed,
+    events.NodeRemoved: Projection._node_removed,
+    events.AppSubmitted: Projection._app_submitted,
+    events.AllowancesChanged: Projection._allowances_changed,
+    events.AppStateChanged: Projection._app_state_changed,
+    events.GangPhaseChanged: Projection._gang_phase_changed,
+    events.AskAdded: Projection._ask_added,
+    events.AskRestarted: Projection._ask_restarted,
+    events.MembersWithdrawn: Projection._members_withdrawn,
+    events.MembersPlaced: Projection._members_placed,
+    events.MembersStarted: Projection._members_started,
+    events.MembersStopping: Projection._members_stopping,
+    events.MembersReleased: Projection._members_released,
+    events.AsksWaiting: Projection._asks_waiting,
+}
+"""The views have no use for the other events."""

@@ -1,0 +1,75 @@
+"""Queues: their definitions, their use now, and their use over time."""
+
+from collections import defaultdict
+
+from muster.model.events import QueueDefined
+from muster.model.quantities import Amounts, add
+from muster.model.queues import parent_path
+from muster.projector.cache import RowCache
+from muster.views.rows import QueueRow, QueueUsageRow
+
+
+class QueueBooks:
+    """Changes gather by leaf, and climb the tree once for each moment rather than once for each event."""
+
+    def __init__(self, queues: RowCache[QueueRow], usage: RowCache[QueueUsageRow]) -> None:
+        self._queues = queues
+        self._usage = usage
+        self._changes: defaultdict[str, tuple[Amounts, Amounts]] = defaultdict(lambda: ({}, {}))
+
+    def define(self, event: QueueDefined, time: int) -> None:
+        spec = event.spec
+        before = self._queues.find(spec.path)
+        queue = QueueRow(
+            queue=spec.path,
+            parent=parent_path(spec.path),
+            leaf=spec.leaf,
+            draining=event.draining,
+            allocated=before.allocated if before else {},
+            pending=before.pending if before else {},
+            guaranteed=spec.guaranteed,
+            max=spec.max,
+            spec=spec,
+        )
+        self._record(self._queues.put(spec.path, queue), time)
+
+    def remove(self, path: str, time: int) -> None:
+        queue = self._queues.edit(path)
+        queue.removed_at = time
+        self._record(queue, time)
+
+    def count(self, leaf: str, size: Amounts, *, allocated: int, pending: int) -> None:
+        allocated_change, pending_change = self._changes[leaf]
+        if allocated:
+            add(allocated_change, size, allocated)
+        if pending:
+            add(pending_change, size, pending)
+
+    def settle(self, time: int) -> None:
+        """Book what was counted at `time`.
+
+        Changes that cancel out still leave a row. Otherwise the rows would depend on where a batch happened to end.
+        """
+        touched: dict[str, QueueRow] = {}
+        for leaf, (allocated, pending) in self._changes.items():
+            path: str | None = leaf
+            while path:
+                queue = touched[path] = self._queues.edit(path)
+                add(queue.allocated, allocated)
+                add(queue.pending, pending)
+                path = queue.parent
+        self._changes.clear()
+        for queue in touched.values():
+            self._record(queue, time)
+
+    def _record(self, queue: QueueRow, time: int) -> None:
+        usage = QueueUsageRow(
+            queue=queue.queue,
+            time=time,
+            allocated=dict(queue.allocated),
+            pending=dict(queue.pending),
+            guaranteed=queue.guaranteed,
+            max=queue.max,
+            removed=queue.removed_at is not None,
+        )
+        self._usage.put((queue.queue, time), usage)

@@ -1,0 +1,187 @@
+"""One type for each table, and one field for each column. docs/views.md describes them for users.
+
+Times are Unix microseconds. Amounts are JSON objects of integers, because their sums outgrow every SQL integer.
+"""
+
+from msgspec import Struct
+
+from muster.model.details import Allowance, Failure, GangSpec, Launch, Preemption, WaitReason
+from muster.model.quantities import Amounts, Caps
+from muster.model.queues import QueueSpec
+from muster.model.states import AllocationState, AppResult, AppState, EndReason, Fate, GangPhase, WaitKind
+
+SCHEMA_VERSION = 1
+"""Raised with any change to a table or to what the projector writes there. Older views are then rebuilt."""
+
+
+class Row(Struct, kw_only=True):
+    pass
+
+
+class PositionRow(Row, kw_only=True):
+    """How far into which log the views reach. Every release reads this table, so its columns never change."""
+
+    pool: str
+    schema_version: int
+    seq: int
+    time: int
+    log_offset: int
+    chain: str
+
+
+class QueueRow(Row, kw_only=True):
+    """A queue now. Its amounts cover its subtree."""
+
+    queue: str
+    parent: str | None
+    leaf: bool
+    draining: bool
+    allocated: Amounts
+    pending: Amounts
+    guaranteed: Amounts
+    max: Caps
+    spec: QueueSpec
+    removed_at: int | None = None
+
+
+class QueueUsageRow(Row, kw_only=True):
+    """A queue from `time` until its next row."""
+
+    queue: str
+    time: int
+    allocated: Amounts
+    pending: Amounts
+    guaranteed: Amounts
+    max: Caps
+    removed: bool
+
+
+class NodeRow(Row, kw_only=True):
+    node: str
+    capacity: Amounts
+    allocated: Amounts
+    devices: list[int]
+    """The thousandths taken of each GPU, up to the last one that has been used."""
+    allocations: int = 0
+    attributes: dict[str, str]
+    address: str | None
+    cordoned: bool
+    responsive: bool = True
+    added_at: int
+    removed_at: int | None = None
+
+
+class AppRow(Row, kw_only=True):
+    submission: int
+    app: str
+    owner: str
+    owner_groups: tuple[str, ...]
+    tags: dict[str, str]
+    queue: str | None
+    state: AppState = AppState.NEW
+    reason: str = ""
+    result: AppResult | None = None
+    failure: Failure | None = None
+    rejection: str | None
+    gang: GangSpec | None
+    gang_phase: GangPhase | None
+    gang_restarts: int = 0
+    allowances: tuple[Allowance, ...]
+    pending: int = 0
+    allocated: int = 0
+    placeholders: int = 0
+    preempted: int = 0
+    submitted_at: int
+    changed_at: int
+    ended_at: int | None = None
+
+
+class AppStateRow(Row, kw_only=True):
+    submission: int
+    seq: int
+    time: int
+    cause: int
+    state: AppState
+    previous: AppState | None
+    reason: str
+
+
+class AskRow(Row, kw_only=True):
+    ask_id: int
+    submission: int
+    app: str
+    ask: str
+    placeholder: bool
+    task_group: str | None
+    size: Amounts
+    count: int
+    priority: int
+    time_limit: int | None
+    retries: int
+    requeue: bool
+    max_parallel: int | None
+    after_asks: tuple[int, ...]
+    grace_period: int
+    launch: Launch | None
+    pending: int = 0
+    allocated: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    cancelled: int = 0
+    cancel_reason: EndReason | None = None
+    line: int | None = None
+    joined_seq: int | None = None
+    added_at: int
+
+
+class AllocationRow(Row, kw_only=True):
+    placement: int
+    submission: int
+    app: str
+    ask_id: int
+    ask: str
+    member: int
+    attempt: int
+    placeholder: bool
+    task_group: str | None
+    replaces: int | None
+    node: str
+    devices: tuple[int, ...]
+    state: AllocationState = AllocationState.ALLOCATED
+    reason: EndReason | None = None
+    fate: Fate | None = None
+    exit_code: int | None = None
+    exit_cause: str | None = None
+    preemption: Preemption | None = None
+    placed_at: int
+    ends_by: int | None
+    started_at: int | None = None
+    stopping_at: int | None = None
+    released_at: int | None = None
+
+
+class LineRow(Row, kw_only=True):
+    """The latest reason of a line, which is the asks that wait alike."""
+
+    line: int
+    kind: WaitKind
+    blocker: str
+    reason: WaitReason
+
+
+class LineReasonRow(LineRow, kw_only=True):
+    """The reason of a line from `seq` until its next row."""
+
+    seq: int
+    time: int
+
+
+class LineStayRow(Row, kw_only=True):
+    """An ask's time in one line."""
+
+    ask_id: int
+    joined_seq: int
+    line: int
+    joined_at: int
+    left_seq: int | None = None
+    left_at: int | None = None

@@ -1,0 +1,75 @@
+"""The tables, made from the row types so that the two cannot drift apart."""
+
+from collections.abc import Sequence
+from types import NoneType, UnionType
+from typing import Any, Generic, TypeVar, get_args
+
+import msgspec
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Dialect, Index, Integer, MetaData, RowMapping, Table, Text
+from sqlalchemy.types import TypeDecorator, TypeEngine
+
+from muster.views import rows
+
+R = TypeVar("R", bound=rows.Row)
+
+METADATA = MetaData()
+
+
+class AnyText(TypeDecorator[str]):
+    """PostgreSQL refuses NUL outside JSON. Storing its picture keeps one odd name from stopping the projector."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.replace("\0", "\N{SYMBOL FOR NULL}")
+
+
+# Only a key declared as INTEGER becomes SQLite's own row id, which saves an index. It has 64 bits too.
+_INTEGER = BigInteger().with_variant(Integer(), "sqlite")
+_TEXT = Text().with_variant(AnyText(), "postgresql")
+
+
+def _sql_type(kind: object) -> TypeEngine[Any]:
+    if kind is bool:
+        return Boolean()
+    if kind is int:
+        return _INTEGER
+    if isinstance(kind, type) and issubclass(kind, str):
+        return _TEXT
+    return JSON(none_as_null=True)
+
+
+def _column(field: msgspec.structs.FieldInfo, key: Sequence[str]) -> Column[Any]:
+    kinds = get_args(field.type) if isinstance(field.type, UnionType) else (field.type,)
+    return Column(
+        field.name, _sql_type(kinds[0]), primary_key=field.name in key, nullable=NoneType in kinds, autoincrement=False
+    )
+
+
+class View(Generic[R]):
+    """A table and the type of its rows."""
+
+    def __init__(self, name: str, row_type: type[R], key: Sequence[str], indexes: Sequence[Sequence[str]] = ()) -> None:
+        self.row_type = row_type
+        self.table = Table(name, METADATA, *(_column(field, key) for field in msgspec.structs.fields(row_type)))
+        self.c = self.table.c
+        self.key = [self.c[column] for column in key]
+        for columns in indexes:
+            Index(f"{name}_by_{columns[0]}", *(self.c[column] for column in columns))
+
+    def read(self, columns: RowMapping) -> R:
+        return msgspec.convert({name: columns[name] for name in self.row_type.__struct_fields__}, self.row_type)
+
+
+POSITION = View("log_position", rows.PositionRow, ["pool"])
+QUEUES = View("queues", rows.QueueRow, ["queue"])
+QUEUE_USAGE = View("queue_usage", rows.QueueUsageRow, ["queue", "time"])
+NODES = View("nodes", rows.NodeRow, ["node"])
+APPS = View("apps", rows.AppRow, ["submission"], [["app", "submission"], ["queue"], ["owner"], ["state"]])
+APP_STATES = View("app_states", rows.AppStateRow, ["submission", "seq"])
+ASKS = View("asks", rows.AskRow, ["ask_id"], [["submission"]])
+ALLOCATIONS = View("allocations", rows.AllocationRow, ["placement"], [["submission"], ["node"]])
+LINES = View("lines", rows.LineRow, ["line"])
+LINE_REASONS = View("line_reasons", rows.LineReasonRow, ["line", "seq"])
+LINE_STAYS = View("line_stays", rows.LineStayRow, ["ask_id", "joined_seq"])

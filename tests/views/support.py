@@ -1,0 +1,63 @@
+"""Ways to fill the views and to look at them."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+from msgspec.structs import replace
+
+from muster.projector.cache import CACHED_ROWS
+from muster.projector.store import Store
+from muster.views.outcome import apps_outcome, nodes_outcome, queues_outcome
+from muster.views.queries import AppFilter, open_views
+from muster.views.tables import METADATA
+
+
+class ViewsFile:
+    def __init__(self, path):
+        self.path = path
+        self.url = f"sqlite:///{path}"
+
+    def project(self, *batches, cached_rows=CACHED_ROWS):
+        """One life of a projector, with one commit for each batch of entries."""
+        with closing(Store(self.url, "default", cached_rows)) as store:
+            position = store.resume()
+            for batch in filter(None, batches):
+                position = advance(store, position, batch)
+        return self
+
+    def open(self):
+        return open_views(self.url, "default")
+
+    def outcome(self):
+        with self.open() as views:
+            apps = apps_outcome(views, AppFilter())
+            return as_printed({"apps": apps, "queues": queues_outcome(views), "nodes": nodes_outcome(views)})
+
+    def sql(self, statement, *parameters):
+        with closing(sqlite3.connect(self.path)) as connection, connection:
+            return connection.execute(statement, parameters).fetchall()
+
+    def dump(self):
+        """Every row of every table."""
+        return {
+            name: self.sql(f"SELECT * FROM {name} ORDER BY {_key(table)}") for name, table in METADATA.tables.items()
+        }
+
+
+def advance(store, position, batch):
+    after = replace(position, seq=batch[-1].seq, time=batch[-1].time)
+    store.advance(position, batch, after)
+    return after
+
+
+def as_printed(outcome):
+    return json.loads(json.dumps({key: outcome[key] for key in ("apps", "queues", "nodes")}))
+
+
+def in_batches(entries, size):
+    return [entries[start : start + size] for start in range(0, len(entries), size)]
+
+
+def _key(table):
+    return ", ".join(column.name for column in table.primary_key)
