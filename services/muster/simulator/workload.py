@@ -1,8 +1,11 @@
 """A workload: inputs on a timeline, whichever format they were read from."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import msgspec
 
 
 class TimedInput(NamedTuple):
@@ -10,6 +13,10 @@ class TimedInput(NamedTuple):
     """Microseconds from the start."""
     payload: bytes
     """The input's JSON, without `at`. It may be no valid input: refusing it is the core's business."""
+
+    @classmethod
+    def of(cls, at: int, fields: Mapping[str, object]) -> "TimedInput":
+        return cls(at, msgspec.json.encode(fields))
 
 
 @dataclass
