@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import signal
 import sys
 from collections.abc import Callable, Collection, Coroutine, Iterable, Iterator, Sequence
@@ -21,6 +22,18 @@ F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+class Number(click.FloatRange):
+    """A range that NaN is not in."""
+
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if math.isnan(number):
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
 
 
 def option(flag: str, *declarations: str, **settings: Any) -> Callable[[F], F]:
@@ -73,7 +86,15 @@ def run_until_stopped(work: Coroutine[Any, Any, T]) -> T | None:
         await asyncio.wait([task])
         return None if task.cancelled() else task.result()
 
-    return asyncio.run(supervise())
+    try:
+        return asyncio.run(supervise())
+    except ExceptionGroup as group:
+        raise _first_failure(group) from None
+
+
+def _first_failure(error: Exception) -> Exception:
+    """When one task of a group fails, the others are cancelled, so the first error is the cause."""
+    return _first_failure(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error
 
 
 def set_up_logging(level: int = logging.INFO) -> None:

@@ -1,4 +1,12 @@
-"""Users' text on its way to a terminal."""
+"""Words and figures on their way to a terminal."""
+
+from datetime import UTC, datetime, timedelta
+
+from muster.model.base import SECOND
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+_YEAR = 365 * 86_400 * SECOND
 
 
 def printable(text: str) -> str:
@@ -10,3 +18,10 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def moment(time: int) -> str:
+    """A time on a log's clock. A simulation's starts at 0, and is shown in seconds."""
+    if 20 * _YEAR <= time <= 5000 * _YEAR:
+        return f"{EPOCH + timedelta(microseconds=time):%Y-%m-%d %H:%M:%S.%f}"[:-3] + " UTC"
+    return f"{time / SECOND:,.3f}".rstrip("0").rstrip(".") + " s"

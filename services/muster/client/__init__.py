@@ -1,0 +1,1 @@
+"""What a program needs to talk to a pool."""

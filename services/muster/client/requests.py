@@ -1,0 +1,60 @@
+"""Sending one input, and learning what became of it."""
+
+import asyncio
+import uuid
+from contextlib import aclosing
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from muster.bus.codec import decode_answer, encode_input
+from muster.bus.interface import Bus
+from muster.bus.reading import read_topic
+from muster.bus.records import AnswerRecord
+from muster.model.base import MusterError
+from muster.model.inputs import Input
+from muster.model.topics import Topic
+
+
+class NoAnswer(MusterError):
+    """The input is stored, and an engine may still apply it."""
+
+
+class Receipt(NamedTuple):
+    id: str
+    topic: Topic
+    offset: int
+    answers_from: int
+    """The end of the answers topic before the input was sent."""
+
+
+async def request(bus: Bus, input: Input, timeout: float | None) -> AnswerRecord:
+    return await await_answer(bus, await send(bus, input), timeout)
+
+
+async def send(bus: Bus, input: Input) -> Receipt:
+    """An input without an id is given one, since only those are answered."""
+    id = input.id or uuid.uuid4().hex
+    _, answers_from = await bus.bounds(Topic.ANSWERS)
+    (offset,) = await bus.append(input.topic, [encode_input(replace(input, id=id))])
+    return Receipt(id, input.topic, offset, answers_from)
+
+
+async def await_answer(bus: Bus, receipt: Receipt, timeout: float | None) -> AnswerRecord:
+    try:
+        async with asyncio.timeout(timeout):
+            return await _find_answer(bus, receipt)
+    except TimeoutError:
+        raise NoAnswer(
+            f"no engine of pool {bus.pool} answered within {timeout:g} s. The input stays on the bus, "
+            "and takes effect once one runs: start `muster engine` or `muster up`"
+        ) from None
+
+
+async def _find_answer(bus: Bus, receipt: Receipt) -> AnswerRecord:
+    key = receipt.id.encode()
+    async with aclosing(read_topic(bus, Topic.ANSWERS, receipt.answers_from, None)) as batches:
+        while True:
+            for answer in (decode_answer(record.value) for record in await anext(batches) if record.key == key):
+                if (answer.topic, answer.offset) == (receipt.topic, receipt.offset):
+                    return answer
