@@ -1,0 +1,109 @@
+"""The outcome of a simulation or a replay, for people."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import click
+
+from muster.cli.options import print_table
+from muster.cli.text import counted
+from muster.model.base import shorten
+from muster.model.events import Entry, InputAnswered
+from muster.model.quantities import DEVICE, GPU, format_amounts
+
+TABLE_ROWS = 20
+
+_Kind = tuple[str, str]
+_Rows = Mapping[str, Mapping[str, Any]]
+
+
+class Setbacks:
+    """Refused inputs and rejected applications, counted by kind, with the first few reasons of each."""
+
+    _REASONS = 3
+
+    def __init__(self) -> None:
+        self._counts: Counter[_Kind] = Counter()
+        self._reasons: dict[_Kind, Counter[str]] = {}
+
+    def observe(self, entries: Iterable[Entry]) -> None:
+        for _, _, _, event in entries:
+            if not isinstance(event, InputAnswered):
+                continue
+            if event.refusal:
+                self._count((event.type or "?", f"refused: {event.refusal.code}"), event.refusal.message)
+            elif event.rejection:
+                self._count((event.type or "?", "rejected"), event.rejection)
+
+    def rows(self) -> list[list[object]]:
+        rows: list[list[object]] = []
+        for kind, total in self._counts.most_common(TABLE_ROWS):
+            reasons = self._reasons[kind]
+            rows += [[count, *kind, shorten(reason, 300)] for reason, count in reasons.items()]
+            if others := total - reasons.total():
+                rows.append([others, *kind, "others of this kind"])
+        return rows
+
+    def _count(self, kind: _Kind, reason: str) -> None:
+        self._counts[kind] += 1
+        reasons = self._reasons.setdefault(kind, Counter())
+        if reason in reasons or len(reasons) < self._REASONS:
+            reasons[reason] += 1
+
+
+def print_outcome(outcome: Mapping[str, Any], setbacks: Setbacks) -> None:
+    queues = [[name, _amounts(row["allocated"]), _amounts(row["pending"])] for name, row in outcome["queues"].items()]
+    _section("Queues", ["Queue", "Allocated", "Pending"], sorted(queues), limit=5 * TABLE_ROWS)
+    _print_apps(outcome["apps"])
+    _section("Refusals and rejections", ["Count", "Input", "Answer", "Reason"], setbacks.rows(), limit=4 * TABLE_ROWS)
+    _section("Summary", ["Figure", "Value"], _summary(outcome))
+
+
+def _print_apps(apps: _Rows) -> None:
+    """Those that need a look come first: they wait, or they have not succeeded."""
+    ordered = sorted(apps.items(), key=lambda item: (not item[1]["waiting"], item[1]["result"] == "succeeded"))
+    rows = [
+        [name, app["queue"], app["state"], app["allocated"], app["pending"], app["preempted"], _remark(app)]
+        for name, app in ordered
+    ]
+    _section("Applications", ["App", "Queue", "State", "Placed", "Pending", "Preempted", "Result or wait"], rows)
+
+
+def _remark(app: Mapping[str, Any]) -> str | None:
+    waits = (f"{ask}: {reason}" for ask, reason in app["waiting"].items())
+    return next(waits, None) or app["result"]
+
+
+def _summary(outcome: Mapping[str, Any]) -> list[list[str]]:
+    summary, nodes = outcome["summary"], outcome["nodes"].values()
+    states = Counter(app["state"] for app in outcome["apps"].values())
+    by_state = ", ".join(f"{count:,} {state}" for state, count in states.most_common())
+    return [
+        ["Nodes", f"{len(nodes):,} ({sum(bool(node['allocated']) for node in nodes):,} in use)"],
+        ["Jobs", f"{summary['jobs']:,}" + (f" ({by_state})" if by_state else "")],
+        ["Finished", f"{summary['finished']:,}"],
+        ["Placements", f"{summary['placements']:,}"],
+        ["Refused inputs", f"{summary['refused']:,}"],
+        ["Mean wait", _figure(summary["meanWait"], "{:,.1f} s")],
+        ["Mean bounded slowdown", _figure(summary["meanBoundedSlowdown"], "{:,.2f}")],
+        ["Utilisation", _figure(summary["utilisation"], "{:.1%}")],
+    ]
+
+
+def _figure(value: float | None, form: str) -> str:
+    return "-" if value is None else form.format(value)
+
+
+def _amounts(amounts: Mapping[str, float]) -> str:
+    return format_amounts({name: round(amount * DEVICE if name == GPU else amount) for name, amount in amounts.items()})
+
+
+def _section(title: str, columns: list[str], rows: list[list[Any]], limit: int = TABLE_ROWS) -> None:
+    if not rows:
+        return
+    numeric = [column for column, cell in zip(columns, rows[0], strict=True) if isinstance(cell, int)]
+    print_table(columns, rows[:limit], title=title, numeric=numeric)
+    if len(rows) > limit:
+        click.echo(f"… and {counted(len(rows) - limit, 'more row')}; --json has all.")
+    click.echo()

@@ -1,0 +1,117 @@
+"""Sends a workload and stands in for the pool's nodes, as an ordinary client of the bus."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Sequence
+
+from muster.bus.codec import encode_input
+from muster.bus.interface import Bus, wall_clock
+from muster.bus.log import START, read_log
+from muster.core.entities import Ask
+from muster.core.fold import apply
+from muster.core.state import State
+from muster.model.base import SECOND
+from muster.model.states import WaitKind
+from muster.model.topics import Topic
+from muster.simulator.nodes import SimulatedNodes
+from muster.simulator.publisher import Batch
+
+
+class Player:
+    """All that it knows comes from the log, so it outlives engines, and takes over what an earlier player left."""
+
+    def __init__(self, bus: Bus, speed: float = 1.0) -> None:
+        self._bus = bus
+        self._nodes = SimulatedNodes(speed)
+        self._state = State()
+        self._position = START
+        self._last_sent: dict[Topic, int] = {}
+        self._workload_sent = False
+        self._changed = asyncio.Condition()
+
+    async def play(self, batches: AsyncIterator[Batch]) -> None:
+        """Return once everything sent is answered, and nothing is left that these nodes could end."""
+        await self._read(follow=False)  # Reporting on the way would repeat what has long been reported.
+        async with asyncio.TaskGroup() as tasks:
+            following = tasks.create_task(self._read(follow=True))
+            tasks.create_task(self._send_workload(batches))
+            await self._report()
+            following.cancel()
+
+    async def _read(self, *, follow: bool) -> None:
+        async with contextlib.aclosing(read_log(self._bus, self._position, follow=follow)) as batches:
+            async for transactions in batches:
+                for transaction in transactions:
+                    for entry in transaction.entries:
+                        apply(self._state, entry)
+                        self._nodes.observe(entry)
+                self._position = transactions[-1].position
+                await self._announce()
+
+    async def _send_workload(self, batches: AsyncIterator[Batch]) -> None:
+        previous: tuple[Topic, int] | None = None
+        async for topic, values in batches:
+            if previous and previous[0] != topic:
+                await self._await_answer(*previous)  # Nothing else orders one topic after another.
+            previous = topic, await self._append(topic, values)
+        self._workload_sent = True
+        await self._announce()
+
+    async def _report(self) -> None:
+        while True:
+            if reports := self._nodes.due(self._now()):
+                await self._append(Topic.NODES, [encode_input(report) for report in reports])
+            elif self._finished():
+                return
+            else:
+                await self._await_news()
+
+    async def _append(self, topic: Topic, values: Sequence[bytes]) -> int:
+        last = (await self._bus.append(topic, values))[-1]
+        self._last_sent[topic] = max(last, self._last_sent.get(topic, 0))
+        return last
+
+    async def _await_answer(self, topic: Topic, offset: int) -> None:
+        await self._until(lambda: self._answered(topic, offset))
+
+    async def _await_news(self) -> None:
+        """Until the log grows, the workload ends, or a report falls due."""
+        known, due = (self._position, self._workload_sent), self._nodes.next_time()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(None if due is None else (due - self._now()) / SECOND):
+                await self._until(lambda: (self._position, self._workload_sent) != known)
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        async with self._changed:
+            await self._changed.wait_for(condition)
+
+    async def _announce(self) -> None:
+        async with self._changed:
+            self._changed.notify_all()
+
+    def _now(self) -> int:
+        return max(wall_clock(), self._state.time)
+
+    def _answered(self, topic: Topic, offset: int) -> bool:
+        return self._state.offsets.get(topic, 0) > offset
+
+    def _finished(self) -> bool:
+        return (
+            self._workload_sent
+            and all(self._answered(topic, offset) for topic, offset in self._last_sent.items())
+            and self._nodes.next_time() is None
+            and not _more_to_come(self._state)
+        )
+
+
+def _more_to_come(state: State) -> bool:
+    """The engine may yet, by itself, stop a member or place one that has a duration."""
+    if not state.settled or any(member.ends_by is not None for member in state.members.values()):
+        return True
+    has_deadline = state.timers.first() is not None or state.review_at is not None
+    return has_deadline and any(_could_finish(state, ask) for ask in state.asks.values())
+
+
+def _could_finish(state: State, ask: Ask) -> bool:
+    hopeless = ask.line is not None and state.lines[ask.line].reason.kind is WaitKind.NODES_TOO_SMALL
+    return ask.pending > 0 and ask.spec.duration is not None and not hopeless

@@ -1,0 +1,57 @@
+"""A workload sent over a bus, at once or at the pace of its times."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterable
+from typing import NamedTuple
+
+from muster.bus.codec import encode_input
+from muster.bus.interface import Bus
+from muster.model.base import SECOND
+from muster.model.inputs import INPUT_TYPES
+from muster.model.parsing import parse_json
+from muster.model.refusals import BadInput
+from muster.model.topics import Topic
+from muster.simulator.workload import TimedInput
+
+BATCH_INPUTS = 1_000
+
+
+class Batch(NamedTuple):
+    """Inputs that follow each other in the workload, go on the same topic, and are due."""
+
+    topic: Topic
+    values: list[bytes]
+
+
+async def publish(bus: Bus, batches: AsyncIterator[Batch]) -> None:
+    """Each batch is stored before the next is sent, so no input is on the bus before one that comes earlier."""
+    async for topic, values in batches:
+        await bus.append(topic, values)
+
+
+async def paced(inputs: Iterable[TimedInput], *, speed: float | None, ordered: bool = False) -> AsyncIterator[Batch]:
+    """`speed` is workload seconds per real second; None is at once. `ordered` puts everything on admin."""
+    began = time.monotonic()
+    batch = Batch(Topic.ADMIN, [])
+    for at, payload in inputs:
+        topic, value = _on_the_wire(payload)
+        topic = Topic.ADMIN if ordered else topic
+        due = began + at / SECOND / speed if speed else began
+        if batch.values and (topic != batch.topic or len(batch.values) == BATCH_INPUTS or due > time.monotonic()):
+            yield batch
+            batch = Batch(topic, [])
+        if not batch.values:
+            await asyncio.sleep(due - time.monotonic())
+            batch = Batch(topic, [])
+        batch.values.append(value)
+    if batch.values:
+        yield batch
+
+
+def _on_the_wire(payload: bytes) -> tuple[Topic, bytes]:
+    """A bad input goes as it was written, so that the engine gives the reason."""
+    input = parse_json(payload)
+    if isinstance(input, BadInput):
+        return INPUT_TYPES[input.type].topic if input.type in INPUT_TYPES else Topic.ASKS, payload
+    return input.topic, encode_input(input)
