@@ -1,0 +1,66 @@
+import json
+
+import pytest
+
+from tests.cli.lines import job, node
+
+
+@pytest.fixture
+def two_in_turn(scenario):
+    return scenario(node(), job("first", duration=10), job("second", at=1, duration=10))
+
+
+def placed(process):
+    return {name: app["allocated"] for name, app in json.loads(process.stdout)["apps"].items()}
+
+
+def test_until_includes_its_own_moment(muster, two_in_turn):
+    assert placed(muster.run("simulate", two_in_turn, "--until", 0, "--json")) == {"first": 1}
+    assert placed(muster.run("simulate", two_in_turn, "--until", 10, "--json")) == {"first": 0, "second": 1}
+
+
+def test_tables_say_what_waits_and_what_was_refused(muster, scenario, queues):
+    file = scenario(node(), job("huge", cores=99), job("lost", queue="root.nowhere"), node(), "not json")
+    done = muster.run("simulate", file, "--queues", queues)
+    assert "line 5" in done.stderr
+    for words in ("huge", "work: ", "rejected", "refused: duplicate", "refused: unreadable"):
+        assert words in done.stdout
+
+
+def test_invalid_queues_are_an_error(muster, two_in_turn, queues):
+    queues.write_text("partitions: []")
+    failed = muster.run("simulate", two_in_turn, "--queues", queues, check=False)
+    assert (failed.returncode, failed.stdout) == (1, "")
+    assert "queues.yaml, line 1" in failed.stderr
+
+
+def test_the_variable_of_a_live_bus_is_not_used(muster, two_in_turn, tmp_path):
+    muster.run("simulate", two_in_turn, "--json", env={"MUSTER_BUS": str(tmp_path / "live")})
+    assert not (tmp_path / "live").exists()
+
+
+def test_a_kept_log_replays_to_the_same_outcome(muster, site, two_in_turn):
+    simulated = muster.run("simulate", two_in_turn, "--json", *site.flags)
+    assert muster.run("replay", "--json", *site.flags).stdout == simulated.stdout
+
+
+def test_a_replay_stops_at_a_time(muster, embedded_site, two_in_turn):
+    muster.run("simulate", two_in_turn, *embedded_site.flags)
+    simulated = muster.run("simulate", two_in_turn, "--until", 12.5, "--json")
+    for time in ("12.5", "1970-01-01T01:00:12.5+01:00"):
+        assert muster.run("replay", "--until", time, "--json", *embedded_site.flags).stdout == simulated.stdout
+
+
+def test_a_log_is_never_added_to(muster, embedded_site, two_in_turn):
+    muster.run("simulate", two_in_turn, *embedded_site.flags)
+    assert "already has a log" in muster.run("simulate", two_in_turn, *embedded_site.flags, check=False).stderr
+
+
+def test_watch_reads_one_applications_states_from_the_start(muster, embedded_site, two_in_turn, until):
+    muster.run("simulate", two_in_turn, *embedded_site.flags)
+    watch = muster.start("watch", "--from-start", "--app", "second", "--json", *embedded_site.flags)
+    until(lambda: "Completed" in watch.stdout, watch)
+    assert watch.stop() == 0
+    changes = [json.loads(line) for line in watch.stdout.splitlines()]
+    assert {change["app"] for change in changes} == {"second"}
+    assert (changes[0]["state"], changes[-1]["result"]) == ("New", "succeeded")
