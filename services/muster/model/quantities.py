@@ -91,12 +91,12 @@ def short_of(free: Amounts, size: Amounts) -> str | None:
     return None
 
 
-def outcome_amounts(amounts: Mapping[str, int]) -> dict[str, int | float]:
-    """As `--json` shows them: GPUs in devices, and no zeros."""
+def outcome_amounts(amounts: Mapping[str, int], *, keep_zeros: bool = False) -> dict[str, int | float]:
+    """As `--json` shows them, with GPUs in devices. In caps a zero means something."""
     return {
         resource: _devices(amount) if resource == GPU else amount
         for resource, amount in sorted(amounts.items())
-        if amount
+        if amount or keep_zeros
     }
 
 

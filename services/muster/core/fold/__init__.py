@@ -1,0 +1,52 @@
+"""The only code that changes state. It decides nothing: events carry their results."""
+
+from collections.abc import Callable
+from typing import Any
+
+from muster.core.fold import apps, cluster, keeps, log, members
+from muster.core.state import State
+from muster.model import events
+from muster.model.events import Entry
+
+FOLDS: dict[type[events.Event], Callable[[State, Any], None]] = {
+    events.EngineStarted: log.engine_started,
+    events.InputAnswered: log.input_answered,
+    events.TimerSet: log.timer_set,
+    events.TimerFired: log.timer_fired,
+    events.PassEnded: log.pass_ended,
+    events.PoolConfigured: cluster.pool_configured,
+    events.QueueDefined: cluster.queue_defined,
+    events.QueueRemoved: cluster.queue_removed,
+    events.NodeAdded: cluster.node_added,
+    events.NodeUpdated: cluster.node_updated,
+    events.NodeCordonChanged: cluster.node_cordon_changed,
+    events.NodeRemoved: cluster.node_removed,
+    events.AppSubmitted: apps.app_submitted,
+    events.AllowancesChanged: apps.allowances_changed,
+    events.AppStateChanged: apps.app_state_changed,
+    events.GangTurnTaken: apps.gang_turn_taken,
+    events.GangPhaseChanged: apps.gang_phase_changed,
+    events.AskAdded: members.ask_added,
+    events.AskRestarted: members.ask_restarted,
+    events.MembersWithdrawn: members.members_withdrawn,
+    events.MembersPlaced: members.members_placed,
+    events.MembersStarted: members.members_started,
+    events.MembersStopping: members.members_stopping,
+    events.MembersReleased: members.members_released,
+    events.SizeMismatch: members.size_mismatch,
+    events.NodeReserved: keeps.node_reserved,
+    events.RoomHeld: keeps.room_held,
+    events.RoomClaimed: keeps.room_claimed,
+    events.KeepEnded: keeps.keep_ended,
+    events.AsksWaiting: keeps.asks_waiting,
+}
+
+
+def apply(state: State, entry: Entry) -> None:
+    state.seq, state.time, _, event = entry
+    kind = type(event)
+    if kind is not events.InputAnswered:  # An answer alone, such as a refusal, calls for no pass.
+        state.settled = False
+    if isinstance(event, events.AppStateChanged):
+        state.submissions[event.submission].last_change = entry
+    FOLDS[kind](state, event)

@@ -1,0 +1,132 @@
+"""The running totals that several kinds of event keep up."""
+
+import bisect
+from collections.abc import Iterable
+from typing import TypeVar
+
+from muster.core.entities import App, Ask, Member, Quota
+from muster.core.state import State
+from muster.model.quantities import add
+from muster.model.states import AppState, GangPhase
+
+Key = TypeVar("Key")
+_GATED = (GangPhase.GATHERING, GangPhase.RESTARTING)
+_RUNNING = (AppState.STARTING, AppState.RUNNING)
+
+
+def tally(counts: dict[Key, int], key: Key, by: int) -> None:
+    if count := counts.get(key, 0) + by:
+        counts[key] = count
+    else:
+        del counts[key]
+
+
+def charge(quotas: Iterable[Quota], member: Member, times: int) -> None:
+    """Enter a member in the books, or with -1 take it out."""
+    size = member.ask.size
+    for quota in quotas:
+        add(quota.allocated, size, times)
+        if member.ends_by is not None:
+            (quota.endings.add if times > 0 else quota.endings.remove)((member.ends_by, member.placement))
+            if member.stop_reason:
+                add(quota.stopping, size, times)
+
+
+def ease(state: State, app: App) -> None:
+    state.changes.eased.update(dict.fromkeys(app.quotas))
+
+
+def change_pending(state: State, ask: Ask, by: int) -> None:
+    before = ask.pending
+    ask.pending += by
+    if not ask.spec.placeholder:
+        ask.app.pending += by
+    if not before or not ask.pending:
+        state.changes.asks[ask] = None
+    if not ask.pending:
+        leave_line(state, ask)
+    recount_ready(state, ask)
+
+
+def leave_line(state: State, ask: Ask) -> None:
+    if ask.line is not None:
+        line = state.lines[ask.line]
+        line.asks -= 1
+        if not line.asks:
+            del state.lines[ask.line]
+        ask.line = None
+
+
+def count_ready(ask: Ask) -> int:
+    spec, gang = ask.spec, ask.app.gang
+    if gang and not spec.placeholder and gang.phase in _GATED:
+        return 0
+    if ask.awaits and not all(awaited.done for awaited in ask.awaits):
+        return 0
+    if spec.max_parallel is not None:
+        return min(ask.pending, spec.max_parallel - len(ask.placed))
+    return ask.pending
+
+
+def recount_ready(state: State, ask: Ask) -> None:
+    before, ready = ask.ready, count_ready(ask)
+    if ready == before:
+        return
+    ask.ready = ready
+    demand = (ready - before) * sum(ask.size.values())
+    for queue in ask.leaf.lineage:
+        queue.demand += demand
+    state.changes.apps[ask.app] = None
+    if not before or not ready:
+        if ready:
+            ask.ready_since = state.time
+        tally(ask.app.priorities, ask.spec.priority, 1 if ready else -1)
+        tally(ask.leaf.priorities, ask.spec.priority, 1 if ready else -1)
+        recount_app(state, ask.app)
+        state.changes.asks[ask] = None
+    elif ask.spec.placeholder or ask.claims or ask.reservations or ask.holds:
+        state.changes.asks[ask] = None
+
+
+def counts_as_running(app: App) -> bool:
+    """An Accepted app counts once it has a claim, so that `maxapplications` cannot make its victims' loss vain."""
+    if app.state is AppState.ACCEPTED:
+        return app.claims > 0 or (app.gang is not None and app.gang.begun)
+    return app.state in _RUNNING
+
+
+def recount_app(state: State, app: App) -> None:
+    state.changes.apps[app] = None
+    if counts_as_running(app) != app.running:
+        app.running = not app.running
+        for quota in app.quotas:
+            quota.running_apps += 1 if app.running else -1
+        if not app.running:
+            ease(state, app)
+        state.changes.touch_asks(app)
+    if app.leaf and (app.state is AppState.ACCEPTED and bool(app.priorities)) != app.contending:
+        app.contending = not app.contending
+        contenders = app.leaf.contenders
+        if app.contending:
+            bisect.insort(contenders, app.submission)
+        else:
+            del contenders[bisect.bisect_left(contenders, app.submission)]
+
+
+def forget_if_over(state: State, app: App) -> None:
+    """Memory follows live work: an ended app goes with its last release."""
+    if app.members or not app.ended:
+        return
+    del state.apps[app.name], state.submissions[app.submission]
+    for ask in (*app.asks.values(), *app.groups):
+        del state.asks[ask.id]
+    if app.leaf:
+        del app.leaf.apps[app.submission]
+    leave_quotas(state, app.quotas)
+
+
+def leave_quotas(state: State, quotas: Iterable[Quota]) -> None:
+    for quota in quotas:
+        quota.live_apps -= 1
+        if not quota.live_apps and quota.kind != "queue":
+            del state.allowances[quota.name]

@@ -1,0 +1,45 @@
+"""Events about the log itself: inputs, timers and passes."""
+
+from collections import OrderedDict
+
+from muster.core.state import Answer, Changes, State
+from muster.model import limits
+from muster.model.base import MusterError
+from muster.model.events import EngineStarted, InputAnswered, PassEnded, TimerFired, TimerSet
+from muster.version import LOG_FORMAT
+
+
+def engine_started(state: State, event: EngineStarted) -> None:
+    if event.format > LOG_FORMAT:
+        raise MusterError(
+            f"from event {state.seq} on, the log has format {event.format}, written by Muster {event.version}; "
+            f"this release reads up to format {LOG_FORMAT}: upgrade it"
+        )
+
+
+def input_answered(state: State, event: InputAnswered) -> None:
+    state.offsets[event.topic] = event.offset + 1
+    if event.id is None or event.repeats is not None:
+        return
+    answers = state.answers.setdefault(event.topic, OrderedDict())
+    answers.pop(event.id, None)
+    answers[event.id] = Answer(state.seq, state.time, event.refusal, event.rejection)
+    oldest = state.time - limits.REMEMBERED_IDS_SPAN
+    while len(answers) > limits.REMEMBERED_IDS or next(iter(answers.values())).time < oldest:
+        answers.popitem(last=False)
+
+
+def timer_set(state: State, event: TimerSet) -> None:
+    state.timers.set((event.kind, event.subject), event.deadline)
+
+
+def timer_fired(state: State, event: TimerFired) -> None:
+    state.timers.set((event.kind, event.subject), None)
+
+
+def pass_ended(state: State, event: PassEnded) -> None:
+    state.settled = event.settled
+    state.passed_at = state.time
+    state.review_at = event.review_at
+    # A scheduler has read these by now. In a replay nobody does, and they would keep ended apps alive.
+    state.changes = Changes()

@@ -1,0 +1,213 @@
+"""Events about asks and their members."""
+
+import bisect
+
+from muster.core.entities import App, Ask, AskRef, Member
+from muster.core.fold.books import change_pending, charge, ease, forget_if_over, recount_app, recount_ready
+from muster.core.machines import next_allocation_state
+from muster.core.room import Size
+from muster.core.state import State
+from muster.model.details import Failure
+from muster.model.events import (
+    AskAdded,
+    AskRestarted,
+    MembersPlaced,
+    MembersReleased,
+    MembersStarted,
+    MembersStopping,
+    MembersWithdrawn,
+    SizeMismatch,
+)
+from muster.model.quantities import add
+from muster.model.states import PREEMPTIONS, AllocationState, EndReason, Fate, GangPhase, TimerKind
+
+_ALLOCATED = next_allocation_state(AllocationState.PENDING, "place")
+_MEMBER_TIMERS = (TimerKind.TIME_LIMIT, TimerKind.START, TimerKind.STOP)
+
+
+def ask_added(state: State, event: AskAdded) -> None:
+    app = state.submissions[event.submission]
+    assert app.leaf
+    ref: AskRef = {**app.ref, "ask": event.ask, "ask_id": event.ask_id, "placeholder": event.placeholder}
+    awaits = [state.asks[awaited] for awaited in event.after]
+    ask = state.asks[event.ask_id] = Ask(event.ask_id, app, app.leaf, event, Size.of(event.size), ref, awaits)
+    for awaited in awaits:
+        awaited.dependents.append(ask)
+    if event.placeholder:
+        assert app.gang
+        app.gang.groups[event.ask] = ask
+    else:
+        app.asks[event.ask] = ask
+    change_pending(state, ask, event.count)
+
+
+def ask_restarted(state: State, event: AskRestarted) -> None:
+    ask = state.asks[event.ask_id]
+    if not event.placeholder:
+        ask.app.succeeded -= ask.succeeded
+        ask.app.failed -= ask.failed
+    ask.succeeded = ask.failed = ask.untried = 0
+    ask.first_attempt, ask.returned, ask.mismatch_told = event.attempt, [], False
+    change_pending(state, ask, ask.spec.count - ask.pending)
+
+
+def members_withdrawn(state: State, event: MembersWithdrawn) -> None:
+    ask = state.asks[event.ask_id]
+    ask.withdrawn = True
+    count = 0
+    for indexes in event.indexes:
+        first, last = (bisect.bisect_left(ask.returned, (index,)) for index in (indexes.start, indexes.stop))
+        del ask.returned[first:last]
+        ask.untried = max(ask.untried, indexes.stop)
+        count += indexes.stop - indexes.start
+    if count:
+        ask.failed += count
+        if not event.placeholder:
+            _record_failure(ask.app, count, Failure(ask=event.ask, index=event.indexes[0].start, reason=event.reason))
+        change_pending(state, ask, -count)
+
+
+def members_placed(state: State, event: MembersPlaced) -> None:
+    ask = state.asks[event.ask_id]
+    app, count = ask.app, len(event.members)
+    for placed in event.members:
+        if placed.index < ask.untried:
+            retries_used = ask.returned.pop(bisect.bisect_left(ask.returned, (placed.index,)))[2]
+        else:
+            ask.untried, retries_used = placed.index + 1, 0
+        node, placement = state.nodes[placed.node], placed.placement
+        member = Member(
+            placement, ask, placed.index, placed.attempt, retries_used, node, placed.devices, _ALLOCATED, event.ends_by
+        )
+        state.members[placement] = node.members[placement] = app.members[placement] = ask.placed[placed.index] = member
+        state.next_placement = placement + 1
+        ask.attempts = max(ask.attempts, placed.attempt + 1)
+        node.room.take(ask.size, placed.devices)
+        charge(app.quotas, member, 1)
+        state.changes.nodes.setdefault(node, False)
+        if event.ends_by is not None:
+            state.timers.set((TimerKind.TIME_LIMIT, placement), event.ends_by)
+        if placed.start_by is not None:
+            state.timers.set((TimerKind.START, placement), placed.start_by)
+    if event.placeholder:
+        assert app.gang
+        app.placeholders += count
+        app.gang.begun = True
+        state.changes.gathering |= app.submission in state.turns
+        recount_app(state, app)
+    else:
+        app.placements += count
+        add(app.allocated, ask.size, count)
+    change_pending(state, ask, -count)
+
+
+def members_started(state: State, event: MembersStarted) -> None:
+    for placement in event.placements:
+        member = state.members[placement]
+        member.state = next_allocation_state(member.state, "start")
+        state.timers.set((TimerKind.START, placement), None)
+
+
+def members_stopping(state: State, event: MembersStopping) -> None:
+    app = state.submissions[event.submission]
+    for placement in event.placements:
+        member = state.members[placement]
+        charge(app.quotas, member, -1)
+        member.state = next_allocation_state(member.state, "stop")
+        member.stop_reason, member.ends_by = event.reason, 0
+        charge(app.quotas, member, 1)
+        _drop_timers(state, placement)
+        state.timers.set((TimerKind.STOP, placement), event.confirm_by)
+        member.node.stopping[placement] = member
+        state.changes.nodes[member.node] = True
+    if event.reason in PREEMPTIONS:
+        app.preempted += len(event.placements)
+    ease(state, app)
+
+
+def members_released(state: State, event: MembersReleased) -> None:
+    ask = state.asks[event.ask_id]
+    app, count = ask.app, len(event.placements)
+    members = [_remove(state, placement) for placement in event.placements]
+    returning = event.fate in (Fate.RETRIED, Fate.REQUEUED)
+    for member in members:
+        if returning:
+            retries_used = member.retries_used + (event.fate is Fate.RETRIED)
+            bisect.insort(ask.returned, (member.index, member.attempt + 1, retries_used))
+        if member.stop_reason and event.exit_code is None and not member.node.responsive:
+            state.unconfirmed[member.placement] = member.node
+    if event.placeholder:
+        _placeholders_released(state, ask, event, returning)
+    else:
+        add(app.allocated, ask.size, -count)
+        _count_result(state, ask, event, members[0])
+    if returning:
+        change_pending(state, ask, count)
+    else:
+        recount_ready(state, ask)
+    state.changes.apps[app] = None
+    ease(state, app)
+    forget_if_over(state, app)
+
+
+def _remove(state: State, placement: int) -> Member:
+    member = state.members.pop(placement)
+    ask, node = member.ask, member.node
+    member.state = next_allocation_state(member.state, "release")
+    del node.members[placement], ask.app.members[placement], ask.placed[member.index]
+    node.stopping.pop(placement, None)
+    node.room.give(ask.size, member.devices)
+    charge(ask.app.quotas, member, -1)
+    _drop_timers(state, placement)
+    state.changes.nodes[node] = True
+    return member
+
+
+def _drop_timers(state: State, placement: int) -> None:
+    for kind in _MEMBER_TIMERS:
+        state.timers.times.pop((kind, placement), None)
+
+
+def _placeholders_released(state: State, group: Ask, event: MembersReleased, returning: bool) -> None:
+    app, count = group.app, len(event.placements)
+    app.placeholders -= count
+    if event.reason is EndReason.REPLACED:
+        group.succeeded += count
+    elif not returning:
+        group.failed += count
+    if app.in_phase(GangPhase.GATHERING):
+        state.changes.gathering = True
+    elif not group.placed:
+        state.changes.touch_asks(app)  # The group's members are ordinary asks now.
+        if not app.placeholders:
+            state.timers.set((TimerKind.GANG, app.submission), None)
+
+
+def _count_result(state: State, ask: Ask, event: MembersReleased, first: Member) -> None:
+    count = len(event.placements)
+    if event.fate is Fate.SUCCEEDED:
+        ask.succeeded += count
+        ask.app.succeeded += count
+        if ask.done:
+            for dependent in ask.dependents:
+                recount_ready(state, dependent)
+                state.changes.asks[dependent] = None
+    elif event.fate is Fate.FAILED:
+        ask.failed += count
+        failure = Failure(
+            ask=event.ask, index=first.index, reason=event.reason, exit_code=event.exit_code, cause=event.cause
+        )
+        _record_failure(ask.app, count, failure)
+
+
+def _record_failure(app: App, count: int, failure: Failure) -> None:
+    app.failed += count
+    # The member that brought its gang down may be confirmed after those that were stopped for it.
+    if app.failure is None or (
+        app.failure.reason is EndReason.GANG_FAILED and failure.reason is not app.failure.reason
+    ):
+        app.failure = failure
+
+
+def size_mismatch(state: State, event: SizeMismatch) -> None:
+    state.asks[event.ask_id].mismatch_told = True

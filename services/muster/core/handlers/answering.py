@@ -1,0 +1,103 @@
+"""Every input gets exactly one answer, which the log records before the input's effects."""
+
+import hashlib
+from typing import assert_never
+
+from muster.core.handlers import apps, asks, nodes, reload, reports
+from muster.core.state import Answer, Events, State
+from muster.model import inputs, limits
+from muster.model.events import AppSubmitted, InputAnswered
+from muster.model.inputs import Input, type_name
+from muster.model.refusals import BadInput, Delivery, Refusal, RefusalCode, Refused
+from muster.model.topics import SIMULATION, Topic
+
+_NOT_KEPT = (RefusalCode.UNREADABLE, RefusalCode.TOO_LARGE)
+
+
+def answer(state: State, delivery: Delivery, pool: str) -> Events:
+    input = delivery.input
+    if earlier := _earlier_answer(state, delivery):
+        yield _answered(delivery, earlier.refusal, earlier.rejection, repeats=earlier.seq)
+        return
+    if isinstance(input, BadInput):
+        yield _answered(delivery, input.refusal)
+        return
+    try:
+        if delivery.topic not in (input.topic, Topic.ADMIN, SIMULATION):
+            raise Refused(
+                RefusalCode.WRONG_TOPIC,
+                f"{type_name(type(input))} belongs on the {input.topic} topic, and came on {delivery.topic}",
+            )
+        events = _decide(state, input, pool)
+        first = next(events, None)  # Getting this far is acceptance.
+    except Refused as refused:
+        yield _answered(delivery, refused.refusal)
+        return
+    yield _answered(delivery, None, first.rejection if isinstance(first, AppSubmitted) else None)
+    if first is not None:
+        yield first
+        yield from events
+
+
+def _earlier_answer(state: State, delivery: Delivery) -> Answer | None:
+    if delivery.input.id is None or delivery.topic not in state.answers:
+        return None
+    earlier = state.answers[delivery.topic].get(delivery.input.id)
+    return earlier if earlier and state.time - earlier.time <= limits.REMEMBERED_IDS_SPAN else None
+
+
+def _answered(
+    delivery: Delivery, refusal: Refusal | None, rejection: str | None = None, repeats: int | None = None
+) -> InputAnswered:
+    input, payload = delivery.input, delivery.payload
+    if isinstance(input, BadInput):
+        kind, actor = input.type, None
+        kept = input.refusal.code not in _NOT_KEPT and len(payload) <= limits.CONFIG_INPUT_BYTES
+    else:
+        kind, actor, kept = type_name(type(input)), input.actor, True
+    return InputAnswered(
+        topic=str(delivery.topic),
+        offset=delivery.offset,
+        appended_at=delivery.appended_at,
+        payload=payload if kept else None,
+        length=len(payload),
+        sha256=None if kept else hashlib.sha256(payload).digest(),
+        type=kind,
+        id=input.id,
+        actor=actor,
+        refusal=refusal,
+        rejection=rejection,
+        repeats=repeats,
+    )
+
+
+def _decide(state: State, input: Input, pool: str) -> Events:
+    match input:
+        case inputs.AllocationStart():
+            return reports.start(state, input)
+        case inputs.AllocationFinish():
+            return reports.finish(state, input)
+        case inputs.AskAdd():
+            return asks.add(state, input)
+        case inputs.AskCancel():
+            return asks.cancel(state, input)
+        case inputs.AppSubmit():
+            return apps.submit(state, input)
+        case inputs.AppComplete():
+            return apps.complete(state, input)
+        case inputs.AppKill():
+            return apps.kill(state, input)
+        case inputs.NodeAdd():
+            return nodes.add(state, input)
+        case inputs.NodeUpdate():
+            return nodes.update(state, input)
+        case inputs.NodeRemove():
+            return nodes.remove(state, input)
+        case inputs.NodeCordon():
+            return nodes.cordon(state, input)
+        case inputs.NodeUncordon():
+            return nodes.uncordon(state, input)
+        case inputs.ConfigSet():
+            return reload.set_config(state, input, pool)
+        case _:
+            assert_never(input)

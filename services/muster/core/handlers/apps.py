@@ -1,0 +1,110 @@
+"""Inputs about an application as a whole."""
+
+from muster.core import endings, lifecycle
+from muster.core.entities import App
+from muster.core.handlers import asks
+from muster.core.handlers.amounts import member_size
+from muster.core.policies import gang_admission
+from muster.core.policies.allowances import allowances_for
+from muster.core.policies.queue_rules import Rejected, choose_queue
+from muster.core.state import Events, State
+from muster.model import limits
+from muster.model.base import shorten
+from muster.model.details import Allowance, GangSpec
+from muster.model.events import AppSubmitted, AskAdded, QueueDefined
+from muster.model.inputs import AppComplete, AppKill, AppSubmit
+from muster.model.quantities import Amounts
+from muster.model.refusals import RefusalCode, Refused
+from muster.model.states import AppState, EndReason
+
+
+def submit(state: State, input: AppSubmit) -> Events:
+    submission = state.next_seq  # That of the answer, which goes before the first event.
+    _check(state, input)
+    group_sizes = [member_size("minResource", group.min_resource) for group in input.task_groups]
+    sized_asks = asks.check(input.asks, {})
+    try:
+        nearest, created = choose_queue(state, input)
+        lineage = [*reversed(created), *(queue.spec for queue in nearest.lineage)]
+        gang = gang_admission.admit(input, group_sizes, lineage) if input.task_groups else None
+    except Rejected as rejected:
+        reason = shorten(str(rejected), limits.MESSAGE_LENGTH)
+        yield from _record(state, input, submission, rejection=reason)
+        yield lifecycle.transition(state, state.apps[input.app], "reject", reason)
+        return
+    for spec in created:
+        yield QueueDefined(spec=spec, draining=False)
+    allowances = allowances_for(lineage, input.user, input.groups)
+    yield from _record(state, input, submission, queue=lineage[0].path, gang=gang, allowances=allowances)
+    app = state.apps[input.app]
+    if gang:
+        yield from _add_placeholders(state, app, input, group_sizes)
+    yield from asks.add_checked(state, app, sized_asks)
+
+
+def _check(state: State, input: AppSubmit) -> None:
+    if namesake := state.apps.get(input.app):
+        still = "is still releasing its members" if namesake.ended else f"is {namesake.state}"
+        raise Refused(RefusalCode.DUPLICATE, f"an application named {input.app!r} {still}")
+    if input.reservation:
+        raise Refused(RefusalCode.UNSUPPORTED, "this release has no reservations")
+    asks.refuse_constraints(input.constraint, *(group.constraint for group in input.task_groups))
+    if input.gang_retries is not None and not input.task_groups:
+        raise Refused(RefusalCode.INVALID, "gangRetries needs taskGroups; for single members give the ask retries")
+    if (count := sum(group.min_member for group in input.task_groups)) > limits.PLACEHOLDERS_PER_GANG:
+        raise Refused(
+            RefusalCode.INVALID, f"minMember adds up to {count}, past the limit of {limits.PLACEHOLDERS_PER_GANG}"
+        )
+
+
+def _record(
+    state: State,
+    input: AppSubmit,
+    submission: int,
+    *,
+    queue: str | None = None,
+    gang: GangSpec | None = None,
+    allowances: tuple[Allowance, ...] = (),
+    rejection: str | None = None,
+) -> Events:
+    yield AppSubmitted(
+        app=input.app,
+        submission=submission,
+        user=input.user,
+        groups=input.groups,
+        tags=input.tags,
+        queue=queue,
+        rejection=rejection,
+        gang=gang,
+        allowances=allowances,
+        auto_complete=input.auto_complete,
+    )
+    yield lifecycle.enter(state, state.apps[input.app], AppState.NEW, None, "submitted")
+
+
+def _add_placeholders(state: State, app: App, input: AppSubmit, sizes: list[Amounts]) -> Events:
+    for group, size in zip(input.task_groups, sizes, strict=True):
+        yield AskAdded(
+            **app.ref,
+            ask=group.name,
+            ask_id=state.next_seq,
+            placeholder=True,
+            size=size,
+            count=group.min_member,
+            priority=input.priority,
+            task_group=group.name,
+        )
+    yield lifecycle.transition(state, app, "accept", "its gang asks for placeholders")
+
+
+def complete(state: State, input: AppComplete) -> Events:
+    yield from endings.complete(state, asks.live_app(state, input.app), _ordered("completed", input))
+
+
+def kill(state: State, input: AppKill) -> Events:
+    app = asks.live_app(state, input.app)
+    yield from endings.end(state, app, "kill", EndReason.APP_KILLED, _ordered("killed", input))
+
+
+def _ordered(verb: str, input: AppComplete | AppKill) -> str:
+    return verb + (f" by {input.actor}" if input.actor else "") + (f": {input.reason}" if input.reason else "")

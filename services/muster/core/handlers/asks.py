@@ -1,0 +1,137 @@
+"""Inputs about asks."""
+
+import heapq
+from collections.abc import Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+
+from muster.core import endings, releasing
+from muster.core.entities import App, Ask
+from muster.core.handlers.amounts import member_size, span
+from muster.core.lifecycle import transition
+from muster.core.state import Events, State
+from muster.model import limits
+from muster.model.base import microseconds
+from muster.model.details import Launch
+from muster.model.events import AskAdded
+from muster.model.inputs import AskAdd, AskCancel, AskFields
+from muster.model.quantities import Amounts
+from muster.model.refusals import RefusalCode, Refused
+from muster.model.states import AppState, EndReason, GangPhase
+
+
+def known_app(state: State, name: str) -> App:
+    if name not in state.apps:
+        raise Refused(RefusalCode.NOT_FOUND, f"there is no live application {name!r}")
+    return state.apps[name]
+
+
+def live_app(state: State, name: str) -> App:
+    app = known_app(state, name)
+    if app.ended:
+        raise Refused(RefusalCode.NOT_FOUND, f"the application {name!r} has ended: it is {app.state}")
+    return app
+
+
+def known_ask(app: App, name: str) -> Ask:
+    if name not in app.asks:
+        raise Refused(RefusalCode.NOT_FOUND, f"the application {app.name!r} has no ask {name!r}")
+    return app.asks[name]
+
+
+def refuse_constraints(*constraints: str | None) -> None:
+    """Placing work where its owner said it must not go would be worse than refusing it."""
+    if any(constraint and constraint.strip() for constraint in constraints):
+        raise Refused(RefusalCode.UNSUPPORTED, "this release has no placement constraints")
+
+
+def add(state: State, input: AskAdd) -> Events:
+    app = live_app(state, input.app)
+    yield from add_checked(state, app, check([input], app.asks))
+
+
+def check(asks: Sequence[AskFields], existing: Mapping[str, Ask]) -> list[tuple[AskFields, Amounts]]:
+    """The asks with their sizes, each after those that it awaits."""
+    if len(existing) + len(asks) > limits.ASKS_PER_APP:
+        raise Refused(RefusalCode.INVALID, f"an application has at most {limits.ASKS_PER_APP} asks")
+    positions: dict[str, int] = {}
+    sized = []
+    for position, ask in enumerate(asks):
+        if ask.ask in existing or positions.setdefault(ask.ask, position) != position:
+            raise Refused(RefusalCode.DUPLICATE, f"the application already has an ask {ask.ask!r}")
+        refuse_constraints(ask.constraint)
+        sized.append((ask, member_size("resources", ask.resources)))
+        if not sized[-1][1]:
+            raise Refused(RefusalCode.INVALID, f"the ask {ask.ask!r} needs some amount above 0 in resources")
+    for ask in asks:
+        for name in ask.after:
+            if name not in positions and name not in existing:
+                raise Refused(RefusalCode.NOT_FOUND, f"the ask {ask.ask!r} comes after {name!r}, which is no ask")
+    if not any(ask.after for ask in asks):
+        return sized
+    return [sized[position] for position in _dependency_order(asks, positions)]
+
+
+def _dependency_order(asks: Sequence[AskFields], positions: Mapping[str, int]) -> list[int]:
+    graph = {positions[ask.ask]: [positions[name] for name in ask.after if name in positions] for ask in asks}
+    sorter = TopologicalSorter(graph)
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        circle = " after ".join(asks[position].ask for position in reversed(error.args[1]))
+        raise Refused(RefusalCode.INVALID, f"asks wait for each other: {circle}") from None
+    order: list[int] = []
+    free: list[int] = []
+    while sorter.is_active():
+        for position in sorter.get_ready():
+            heapq.heappush(free, position)
+        order.append(heapq.heappop(free))
+        sorter.done(order[-1])
+    return order
+
+
+def add_checked(state: State, app: App, asks: list[tuple[AskFields, Amounts]]) -> Events:
+    for fields, size in asks:
+        yield _ask_added(state, app, fields, size)
+        if app.state is AppState.NEW:
+            yield transition(state, app, "accept", "its first ask")
+        elif app.state is AppState.WAITING:
+            yield transition(state, app, "run", "a new ask")
+        ask = app.asks[fields.ask]
+        if any(awaited.failed for awaited in ask.awaits):
+            yield from releasing.withdraw(ask, EndReason.DEPENDENCY_FAILED)
+            yield from endings.settle(state, app)
+
+
+def _ask_added(state: State, app: App, ask: AskFields, size: Amounts) -> AskAdded:
+    in_gang = app.gang and ask.task_group in app.gang.groups and not app.in_phase(GangPhase.DISSOLVED)
+    launch = Launch(command=ask.command, working_dir=ask.working_dir, env=ask.env, secret_env=ask.secret_env)
+    return AskAdded(
+        **app.ref,
+        ask=ask.ask,
+        ask_id=state.next_seq,
+        placeholder=False,
+        size=size,
+        count=ask.count,
+        priority=ask.priority,
+        task_group=ask.task_group if in_gang else None,
+        allow_preempt_self=ask.allow_preempt_self,
+        allow_preempt_other=ask.allow_preempt_other,
+        time_limit=span(ask.time_limit),
+        retries=ask.retries,
+        requeue=ask.requeue,
+        max_parallel=ask.max_parallel,
+        after=tuple(app.asks[name].id for name in dict.fromkeys(ask.after)),
+        grace_period=microseconds(ask.grace_period),
+        launch=launch if ask.command else None,
+        duration=span(ask.duration),
+    )
+
+
+def cancel(state: State, input: AskCancel) -> Events:
+    app = live_app(state, input.app)
+    ask = known_ask(app, input.ask)
+    had_pending = ask.pending
+    yield from releasing.withdraw(ask, EndReason.CANCELLED)
+    if had_pending:
+        yield from endings.cancel_dependents(ask)
+        yield from endings.settle(state, app)

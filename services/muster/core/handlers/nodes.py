@@ -1,0 +1,74 @@
+"""Inputs about nodes."""
+
+from muster.core import endings
+from muster.core.entities import Node
+from muster.core.handlers.amounts import node_capacity, span
+from muster.core.releasing import end_keeps
+from muster.core.state import Events, State
+from muster.model.events import NodeAdded, NodeCordonChanged, NodeRemoved, NodeUpdated
+from muster.model.inputs import NodeAdd, NodeCordon, NodeRemove, NodeUncordon, NodeUpdate
+from muster.model.refusals import RefusalCode, Refused
+from muster.model.states import EndReason
+
+
+def _node(state: State, name: str) -> Node:
+    if name not in state.nodes:
+        raise Refused(RefusalCode.NOT_FOUND, f"there is no node {name!r}")
+    return state.nodes[name]
+
+
+def add(state: State, input: NodeAdd) -> Events:
+    if input.node in state.nodes:
+        raise Refused(RefusalCode.DUPLICATE, f"the node {input.node!r} is already in the pool: use node.update")
+    yield NodeAdded(
+        node=input.node,
+        capacity=node_capacity(input.capacity),
+        attributes=input.attributes,
+        address=input.address,
+        start_timeout=span(input.start_timeout),
+        cordoned=input.node in state.cordons,
+    )
+
+
+def update(state: State, input: NodeUpdate) -> Events:
+    node = _node(state, input.node)
+    yield NodeUpdated(
+        node=node.name,
+        capacity=dict(node.capacity) if input.capacity is None else node_capacity(input.capacity),
+        attributes=node.attributes if input.attributes is None else input.attributes,
+        responsive=input.responsive,
+    )
+    if not node.open:
+        yield from _end_keeps_on(node, "the node is out of touch")
+    elif node.reservation and not node.capacity.covers(node.reservation.ask.size):
+        yield from end_keeps([node.reservation], "the node is now too small")
+
+
+def set_responsive(state: State, node: Node, responsive: bool) -> Events:
+    if node.responsive != responsive:
+        yield from update(state, NodeUpdate(node=node.name, responsive=responsive))
+
+
+def cordon(state: State, input: NodeCordon) -> Events:
+    if input.node not in state.cordons:
+        node = _node(state, input.node)
+        yield NodeCordonChanged(node=node.name, cordoned=True)
+        yield from _end_keeps_on(node, "the node is cordoned")
+
+
+def uncordon(state: State, input: NodeUncordon) -> Events:
+    if input.node in state.cordons:
+        yield NodeCordonChanged(node=input.node, cordoned=False)
+    else:
+        _node(state, input.node)
+
+
+def remove(state: State, input: NodeRemove) -> Events:
+    node = _node(state, input.node)
+    yield from _end_keeps_on(node, "the node is removed")
+    yield from endings.release(state, node.members.values(), EndReason.NODE_LOST, endings.Exit())
+    yield NodeRemoved(node=node.name)
+
+
+def _end_keeps_on(node: Node, reason: str) -> Events:
+    return end_keeps([*node.claims.values(), *filter(None, [node.reservation])], reason)

@@ -1,0 +1,77 @@
+"""`config.set`: from the queues that are to the queues that the file describes."""
+
+from muster.core.entities import Queue
+from muster.core.policies import queue_tree
+from muster.core.policies.allowances import allowances_for
+from muster.core.policies.preemption import lowered_max
+from muster.core.releasing import end_keeps
+from muster.core.state import Events, State
+from muster.model.config import ConfigError, dynamic_queue, load_config
+from muster.model.events import AllowancesChanged, PoolConfigured, QueueDefined, QueueRemoved
+from muster.model.inputs import ConfigSet
+from muster.model.queues import PoolConfig, QueueSpec, Template
+from muster.model.refusals import RefusalCode, Refused
+
+
+def set_config(state: State, input: ConfigSet, pool: str) -> Events:
+    try:
+        config = load_config(input.config, pool)
+    except ConfigError as error:
+        raise Refused(RefusalCode.INVALID, str(error)) from None
+    yield from configure(state, config)
+
+
+def configure(state: State, config: PoolConfig) -> Events:
+    listed = {spec.path: spec for spec in config.queues}
+    for path, spec in listed.items():
+        if (queue := state.queues.get(path)) and queue.spec.leaf != spec.leaf and queue.live_apps:
+            becomes = "leaf" if spec.leaf else "parent"
+            raise Refused(
+                RefusalCode.INVALID, f"{path} cannot become a {becomes} while it holds {queue.live_apps} applications"
+            )
+    before = {path: queue.spec for path, queue in state.queues.items() if state.settings.quota_preemption}
+    yield PoolConfigured(settings=config.settings)
+    for queue in reversed(list(state.queues.values())):  # Children first.
+        if queue.name not in listed and not queue.live_apps:
+            yield QueueRemoved(queue=queue.name)
+    for spec in config.queues:
+        yield from _define(state, spec, draining=False)
+    for queue in list(queue_tree.subtree(state.root)):
+        if queue.name not in listed:
+            yield from _define(state, _unlisted(queue), draining=not queue.spec.dynamic)
+        yield from lowered_max.set_timer(state, queue, before.get(queue.name))
+    yield from _recharge(state)
+    no_longer_kept = (
+        keep
+        for keep in state.keeps.values()
+        if keep.ask.leaf.spec.policy.starvation_delay is None and keep.id not in state.claims
+    )
+    yield from end_keeps(no_longer_kept, "starvation.delay is off")
+
+
+def _define(state: State, spec: QueueSpec, *, draining: bool) -> Events:
+    queue = state.queues.get(spec.path)
+    if queue is None or (queue.spec, queue.draining) != (spec, draining):
+        yield QueueDefined(spec=spec, draining=draining)
+
+
+def _unlisted(queue: Queue) -> QueueSpec:
+    """A dynamic queue keeps what its template gave it, and inherits afresh."""
+    spec = queue.spec
+    if not spec.dynamic:
+        return spec
+    assert queue.parent
+    made_with = Template(
+        guaranteed=spec.guaranteed, max=spec.max, max_applications=spec.max_applications, properties=spec.properties
+    )
+    return dynamic_queue(spec.path, spec.leaf, queue.parent.spec, made_with if spec.leaf else None)
+
+
+def _recharge(state: State) -> Events:
+    for app in state.apps.values():
+        assert app.leaf
+        allowances = allowances_for([queue.spec for queue in app.leaf.lineage], app.spec.user, app.spec.groups)
+        if allowances != app.allowances:
+            held = (quota.hold for quota in app.quotas if quota.kind != "queue")
+            yield from end_keeps([hold for hold in held if hold and hold.ask.app is app], "its limits have changed")
+            yield AllowancesChanged(**app.ref, allowances=allowances)

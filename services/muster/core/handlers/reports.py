@@ -1,0 +1,58 @@
+"""What nodes say of their members. Reports get repeated and arrive late, so those on what is gone are passed over."""
+
+from muster.core import endings
+from muster.core.entities import Member, Node
+from muster.core.handlers.asks import known_app, known_ask
+from muster.core.handlers.nodes import set_responsive
+from muster.core.releasing import by_ask
+from muster.core.state import Events, State
+from muster.model.events import MembersStarted
+from muster.model.inputs import AllocationFinish, AllocationReport, AllocationStart
+from muster.model.refusals import RefusalCode, Refused
+from muster.model.states import AllocationState, EndReason
+
+
+def start(state: State, report: AllocationStart) -> Events:
+    members = [member for member in _named(state, report) if member.state is AllocationState.ALLOCATED]
+    if not members:
+        raise Refused(RefusalCode.STALE, f"{_describe(report)}: nothing there awaits its start")
+    for ask, group in by_ask(members):
+        yield MembersStarted(**ask.ref, placements=[member.placement for member in group])
+    yield from _heard_from(state, [member.node for member in members])
+
+
+def finish(state: State, report: AllocationFinish) -> Events:
+    members = _named(state, report)
+    nodes = [member.node for member in members]
+    nodes += [state.unconfirmed[placement] for placement in report.placements if placement in state.unconfirmed]
+    if not nodes:
+        raise Refused(RefusalCode.STALE, f"{_describe(report)}: nothing is placed there now")
+    yield from endings.release(state, members, EndReason.FINISHED, endings.Exit(report.exit_code, report.cause))
+    yield from _heard_from(state, nodes)
+
+
+def _heard_from(state: State, nodes: list[Node]) -> Events:
+    for node in nodes:
+        yield from set_responsive(state, node, True)
+
+
+def _named(state: State, report: AllocationReport) -> list[Member]:
+    if report.placements and (report.app, report.ask, report.index) == (None, None, None):
+        found = (state.members.get(placement) for placement in dict.fromkeys(report.placements))
+        return [member for member in found if member and not member.ask.spec.placeholder]
+    if report.placements or report.app is None or report.ask is None:
+        raise Refused(RefusalCode.INVALID, "give either placements, or app and ask")
+    ask = known_ask(known_app(state, report.app), report.ask)
+    if report.index is None:
+        return list(ask.placed.values())
+    if report.index >= ask.spec.count:
+        raise Refused(RefusalCode.NOT_FOUND, f"{_describe(report)}: the last index is {ask.spec.count - 1}")
+    return [ask.placed[report.index]] if report.index in ask.placed else []
+
+
+def _describe(report: AllocationReport) -> str:
+    if report.placements:
+        more = len(report.placements) - 1
+        return f"placement {report.placements[0]}" + (f" and {more} more" if more else "")
+    member = "" if report.index is None else f"member {report.index} of "
+    return f"{member}the ask {report.ask!r} of {report.app!r}"

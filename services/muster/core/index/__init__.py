@@ -1,0 +1,1 @@
+"""Caches over the state. They make decisions quick and never change one: built afresh, they give the same events."""

@@ -1,0 +1,136 @@
+"""Files each ready ask in its cohort, and keeps the cohorts in the walk."""
+
+import bisect
+from collections.abc import Iterable
+
+from muster.core.deadlines import Deadlines
+from muster.core.entities import App, Ask, Quota
+from muster.core.index.cohorts import Cohort, Filed, Preempts, Traits, traits_of
+from muster.core.index.obstacles import UNTRIED, Obstacle
+from muster.core.index.walk import Walk
+from muster.core.policies import ordering, quotas
+from muster.core.room import Size
+from muster.core.state import State
+
+
+class Backlog:
+    def __init__(self, state: State, now: int) -> None:
+        self._state = state
+        self._now = now
+        self.walk = Walk(state)
+        self.ripening: Deadlines[int] = Deadlines()
+        """By ask id: when it will have waited long enough to reserve, hold or preempt."""
+        self.preemptors: dict[Cohort, None] = {}
+        self._cohorts: dict[Traits, Cohort] = {}
+        self._cohort_of: dict[Ask, Cohort] = {}
+        self._apps: dict[App, Filed] = {}
+        self._tripwires: dict[Quota, dict[Size, dict[Cohort, None]]] = {}
+
+    def advance(self, now: int) -> list[Ask]:
+        """Begin a pass. Returns the asks that time alone has changed."""
+        self._now = now
+        changed = [
+            ask
+            for cohort in self.preemptors
+            if cohort.traits.preempts is Preempts.NOW
+            for _, filed in cohort.apps
+            for _, ask in filed.asks[cohort]
+        ]
+        while (first := self.ripening.first()) and first[0] <= now:
+            self.ripening.set(first[1], None)
+            if ask := self._state.asks.get(first[1]):
+                changed.append(ask)
+        return changed
+
+    def file(self, ask: Ask) -> None:
+        traits, ripens_at = traits_of(self._state, ask, self._now)
+        if (old := self._cohort_of.get(ask)) is None or old.traits != traits:
+            self.unfile(ask)
+            self._join(ask, self._cohorts.get(traits) or self._new_cohort(traits))
+        self.ripening.set(ask.id, ripens_at)
+
+    def _new_cohort(self, traits: Traits) -> Cohort:
+        cohort = self._cohorts[traits] = Cohort(traits)
+        self.walk.put_behind(cohort, (UNTRIED,))
+        if traits.preempts:
+            self.preemptors[cohort] = None
+        return cohort
+
+    def _join(self, ask: Ask, cohort: Cohort) -> None:
+        app = ask.app
+        filed = self._apps.get(app)
+        if filed is None:
+            filed = self._apps[app] = Filed(ordering.app_key(app, ask.leaf), max(app.priorities))
+        if cohort not in filed.asks:
+            filed.asks[cohort] = []
+            bisect.insort(cohort.apps, (filed.key, filed))
+        bisect.insort(filed.asks[cohort], (ask.id, ask))
+        self._cohort_of[ask] = cohort
+        if cohort.first is ask:
+            self.walk.promote(cohort)
+
+    def unfile(self, ask: Ask) -> None:
+        cohort = self._cohort_of.pop(ask, None)
+        if cohort is None:
+            return
+        self.ripening.set(ask.id, None)
+        filed = self._apps[ask.app]
+        asks = filed.asks[cohort]
+        del asks[bisect.bisect_left(asks, (ask.id,))]
+        if not asks:
+            del filed.asks[cohort], cohort.apps[bisect.bisect_left(cohort.apps, (filed.key,))]
+        if not filed.asks:
+            del self._apps[ask.app]
+        if not cohort.apps:
+            del self._cohorts[cohort.traits]
+            self.preemptors.pop(cohort, None)
+            self._clear_tripwires(cohort)
+            self.walk.put_behind(cohort, ())
+
+    def reorder(self, app: App) -> None:
+        """Its priority or its shares may have changed."""
+        filed = self._apps.get(app)
+        if filed is None:
+            return
+        assert app.leaf
+        key, priority = ordering.app_key(app, app.leaf), max(app.priorities)
+        if (key, priority) == (filed.key, filed.priority):
+            return
+        for cohort in filed.asks:
+            del cohort.apps[bisect.bisect_left(cohort.apps, (filed.key,))]
+            bisect.insort(cohort.apps, (key, filed))
+        may_have_fallen = key < filed.key or priority != filed.priority
+        filed.key, filed.priority = key, priority
+        if may_have_fallen:
+            for cohort in filed.asks:
+                self.walk.promote(cohort)
+
+    def block(self, cohort: Cohort, obstacles: tuple[Obstacle, ...], watch: Iterable[Quota] = ()) -> None:
+        """`watch` names quotas that it fits now, and on which it could take the hold if they filled up."""
+        self.walk.put_behind(cohort, obstacles)
+        for obstacle in obstacles:
+            self.walk.obstacles.confirm(obstacle)
+        for quota in watch:
+            self._tripwires.setdefault(quota, {}).setdefault(cohort.traits.size, {})[cohort] = None
+
+    def retry(self, cohort: Cohort) -> None:
+        self.walk.put_behind(cohort, (UNTRIED,))
+        self.walk.promote(cohort)
+
+    def trip(self, changed: Iterable[Quota]) -> None:
+        for quota in changed:
+            if by_size := self._tripwires.get(quota):
+                for size in [size for size in by_size if quotas.crowded(quota, size)]:
+                    for cohort in list(by_size[size]):
+                        self._clear_tripwires(cohort)
+                        self.retry(cohort)
+
+    def _clear_tripwires(self, cohort: Cohort) -> None:
+        size = cohort.traits.size
+        for quota in cohort.traits.caps:
+            if (by_size := self._tripwires.get(quota)) and size in by_size:
+                by_size[size].pop(cohort, None)
+                if not by_size[size]:
+                    del by_size[size]
+                if not by_size:
+                    del self._tripwires[quota]

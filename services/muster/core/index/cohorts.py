@@ -1,0 +1,116 @@
+"""Cohorts: ready asks that every rule treats alike. If the first of them can do nothing, none can."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+from muster.core.entities import Ask, Queue, Quota
+from muster.core.index.obstacles import Obstacle
+from muster.core.policies import quotas
+from muster.core.policies.ordering import Key
+from muster.core.policies.outlook import UNKNOWN
+from muster.core.room import Size
+from muster.core.state import State
+from muster.model.base import SECOND
+
+RESERVATION_DELAY = 2 * SECOND
+
+
+class Preempts(IntEnum):
+    NO = 0
+    AT_REVIEWS = 1
+    NOW = 2
+    """Its `preemption.delay` has run out since the last pass."""
+
+
+class Traits(NamedTuple):
+    leaf: Queue
+    caps: tuple[Quota, ...]
+    size: Size
+    gang: tuple[tuple[Size, int], ...]
+    """For placeholders: all that their gang still lacks."""
+    priority: int
+    time_limit: int | None
+    would_start: bool
+    may_reserve: bool
+    may_hold: bool
+    preempts: Preempts
+    privileged: Ask | None
+    """An ask with a hold, or a gang with the turn, is like no other."""
+
+
+def traits_of(state: State, ask: Ask, now: int) -> tuple[Traits, int | None]:
+    """With the next time at which waiting alone will change them."""
+    app, spec, policy = ask.app, ask.spec, ask.leaf.spec.policy
+    starves = policy.starvation_delay is not None
+    reserve_at = ask.ready_since + RESERVATION_DELAY if starves else UNKNOWN
+    hold_at = UNKNOWN if policy.starvation_delay is None else ask.ready_since + policy.starvation_delay
+    preempt_at = ask.ready_since + policy.preemption_delay if _could_preempt(state, ask) else UNKNOWN
+    preempts = (
+        Preempts.NO if preempt_at > now else Preempts.NOW if preempt_at > state.passed_at else Preempts.AT_REVIEWS
+    )
+    caps = app.caps
+    traits = Traits(
+        ask.leaf,
+        caps,
+        ask.size,
+        tuple((group.size, group.unclaimed) for group in app.groups) if spec.placeholder else (),
+        spec.priority,
+        spec.time_limit,
+        bool(caps) and quotas.would_start(app),
+        reserve_at <= now and unkept_members(state, ask) > 0,
+        hold_at <= now,
+        preempts,
+        ask.holder if ask.holds or app.submission in state.turns else None,
+    )
+    changes_at = min([time for time in (reserve_at, hold_at, preempt_at) if time > now], default=UNKNOWN)
+    return traits, changes_at if changes_at < UNKNOWN else None
+
+
+def unkept_members(state: State, ask: Ask) -> int:
+    """Its ready members for which no room on a node is kept."""
+    held = state.hold is not None and state.hold.ask is ask.holder
+    if held and ask.spec.placeholder:
+        return 0
+    return ask.unclaimed - len(ask.reservations) - held
+
+
+def _could_preempt(state: State, ask: Ask) -> bool:
+    return (
+        state.settings.preemption
+        and ask.spec.allow_preempt_other
+        and ask.leaf.spec.policy.preemption != "disabled"
+        and any(queue.spec.guaranteed for queue in ask.leaf.lineage)
+    )
+
+
+@dataclass(slots=True, eq=False)
+class Filed:
+    """An application's place in its cohorts, and its asks in each, oldest first."""
+
+    key: Key
+    priority: int
+    asks: dict[Cohort, list[tuple[int, Ask]]] = field(default_factory=dict)
+
+
+@dataclass(slots=True, eq=False)
+class Cohort:
+    traits: Traits
+    apps: list[tuple[Key, Filed]] = field(default_factory=list)
+    obstacles: tuple[Obstacle, ...] = ()
+    """One for each thing that it could do. It is tried again once any is lifted."""
+
+    @property
+    def first(self) -> Ask:
+        return self.apps[0][1].asks[self][0][1]
+
+    def key(self, shortest_first: bool) -> Key:
+        app_key, filed = self.apps[0]
+        traits = self.traits
+        usual = (app_key, -traits.priority, filed.asks[self][0][0])
+        if not shortest_first:
+            return usual
+        limit = traits.time_limit if traits.time_limit and traits.priority == filed.priority else UNKNOWN
+        return (-filed.priority if traits.leaf.spec.policy.sort_by_priority else 0, limit, usual)

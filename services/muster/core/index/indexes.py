@@ -1,0 +1,148 @@
+"""All the indexes together, and how the fold's changes reach them."""
+
+from muster.core.entities import App, Ask, Keep, Node, Queue, Quota
+from muster.core.index.backlog import Backlog
+from muster.core.index.lines import Lines
+from muster.core.index.nodes import HeldNodes, NodeIndex
+from muster.core.index.obstacles import Until
+from muster.core.policies import quotas, stateaware
+from muster.core.state import Changes, State
+from muster.model.states import GangPhase
+
+
+def replaces_placeholders(ask: Ask) -> bool:
+    spec, gang = ask.spec, ask.app.gang
+    if gang is None or spec.placeholder or spec.task_group is None or gang.phase is not GangPhase.COMPLETE:
+        return False
+    return bool(gang.groups[spec.task_group].placed)
+
+
+class Indexes:
+    def __init__(self, state: State, now: int) -> None:
+        self.state = state
+        self.nodes = NodeIndex(state)
+        self.backlog = Backlog(state, now)
+        self.lines = Lines(state, self.nodes)
+        self.replacing: dict[Ask, None] = {}
+        """Ready asks that have placeholders to take over. They stay out of the walk."""
+        self.reservations_due: dict[Node, None] = {}
+        """Reserved nodes that may be ready, or whose reservation may have lapsed."""
+        self.eased = False
+        """Something has happened that asks with room kept for them, or with placeholders, may be waiting for."""
+        self.holds_due: dict[Keep, None] = {}
+        """Holds on quotas that may have lapsed."""
+        self._turns: dict[Queue, App] = {}
+        state.changes = Changes(
+            asks={ask: None for ask in state.asks.values() if ask.pending},
+            apps=dict.fromkeys(state.submissions.values()),
+            nodes=dict.fromkeys(state.nodes.values(), True),
+            fleet=True,
+        )
+        self.refresh()
+
+    def advance(self, now: int) -> None:
+        """Begin a pass."""
+        self.state.changes.asks.update(dict.fromkeys(self.backlog.advance(now)))
+        self.refresh()
+        self.backlog.walk.drop_removed_queues()
+
+    def refresh(self) -> None:
+        """Catch up with the fold. Until then, the indexes show the state before the decision in hand."""
+        state = self.state
+        changes, state.changes = state.changes, Changes()
+        if changes.hold:
+            self.hold_nodes(None)
+        for node, eased in changes.nodes.items():
+            self._update_node(node, eased)
+        self._update_backlog(changes)
+        if changes.eased or changes.fleet or changes.gathering or changes.hold:
+            self._lift(changes)
+
+    def hold_nodes(self, held: HeldNodes | None) -> None:
+        old = self.nodes.held
+        if held != old:
+            self.nodes.held = held
+            for node in (old.sizes if old else {}) | (held.sizes if held else {}):
+                self._update_node(node, True)
+
+    def _update_node(self, node: Node, eased: bool) -> None:
+        nodes = self.nodes
+        eased = eased or node in nodes.kept  # Any change can widen its window.
+        nodes.update(node, eased)
+        if not eased or not (slot := nodes.slots.get(node)):
+            return
+        self._note_easing()
+        obstacles = self.backlog.walk.obstacles
+        obstacles.lift_where(Until.NODE_HAS_ROOM, slot.room.fits)
+        if node.reservation:
+            self.reservations_due[node] = None
+        elif node not in nodes.kept:
+            obstacles.lift(Until.NODE_IS_RESERVABLE)
+
+    def _update_backlog(self, changes: Changes) -> None:
+        backlog = self.backlog
+        leaves = {app.leaf: None for app in changes.apps if app.leaf}
+        for leaf in leaves:
+            if leaf.spec.policy.sort == "stateaware":
+                self._pass_turn(leaf, changes)
+        for ask in changes.asks:
+            self._file(ask)
+            if ask.spec.placeholder:  # Each group's traits hold what the whole gang lacks.
+                for group in ask.app.groups:
+                    self._file(group)
+        for app in changes.apps:
+            backlog.reorder(app)
+            if caps := app.caps:
+                backlog.trip(caps)
+                self.lines.quotas.update(dict.fromkeys(caps))
+                self._check_holds_below(caps)
+        backlog.walk.reorder(leaves)
+
+    def _check_holds_below(self, caps: tuple[Quota, ...]) -> None:
+        """A quota that is full of applications keeps those that have not started from holding anything."""
+        if quotas.full_of_apps(caps):
+            self.holds_due.update({hold: None for hold in self.state.quota_holds.values() if not hold.ask.app.running})
+
+    def _pass_turn(self, leaf: Queue, changes: Changes) -> None:
+        old, new = self._turns.pop(leaf, None), stateaware.whose_turn(self.state, leaf)
+        if new:
+            self._turns[leaf] = new
+        if new is not old:
+            for app in filter(None, (old, new)):
+                changes.touch_asks(app)
+
+    def _file(self, ask: Ask) -> None:
+        self.lines.asks[ask] = None
+        self.replacing.pop(ask, None)
+        if ask.unclaimed <= 0:
+            self.backlog.unfile(ask)
+        elif stateaware.is_left_out(self.state, ask.app):
+            self.backlog.unfile(ask)
+            self.reservations_due.update({keep.node: None for keep in ask.reservations.values() if keep.node})
+            self.holds_due.update(dict.fromkeys(ask.holder.holds.values()))
+        elif replaces_placeholders(ask):
+            self.backlog.unfile(ask)
+            self.replacing[ask] = None
+            self._note_easing()
+        else:
+            self.backlog.file(ask)
+
+    def _lift(self, changes: Changes) -> None:
+        self._note_easing()
+        obstacles = self.backlog.walk.obstacles
+        for quota in changes.eased:
+            obstacles.lift(quota)
+        if changes.eased or changes.fleet:
+            obstacles.lift_where(Until.CLUSTER_HAS_ROOM, lambda size: quotas.fits_cluster(self.state, size))
+        if changes.hold:
+            obstacles.lift(Until.HOLD_CHANGES)
+        if changes.fleet:
+            self.backlog.walk.reorder_all()
+        if changes.fleet or changes.gathering:
+            obstacles.lift(Until.PROSPECTS_CHANGE)
+            self.holds_due.update(dict.fromkeys(self.state.quota_holds.values()))
+            self.lines.review(gangs_only=not changes.fleet)
+
+    def _note_easing(self) -> None:
+        self.eased = True
+        self.backlog.walk.obstacles.lift(Until.ANYTHING_EASES)

@@ -1,0 +1,122 @@
+"""Lines: asks that wait for the same reason, whatever it is. A reason that changes is one event for all of them."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+from muster.core.entities import Ask, Quota
+from muster.core.index.nodes import NodeIndex
+from muster.core.policies import quotas, wait_reasons
+from muster.core.releasing import chunks
+from muster.core.room import Size
+from muster.core.state import Events, State
+from muster.model.details import WaitReason
+from muster.model.events import AsksWaiting
+from muster.model.states import WaitKind
+
+_ASKS_PER_EVENT = 10_000
+
+
+@dataclass(slots=True, eq=False)
+class _Line:
+    id: int
+    caps: tuple[Quota, ...]
+    need: Size
+    asks: dict[Ask, None] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class _Watch:
+    """The lines of one size under one quota. They are looked at again only when the quota's verdict changes."""
+
+    verdict: object
+    lines: dict[_Line, None] = field(default_factory=dict)
+
+
+class Lines:
+    def __init__(self, state: State, nodes: NodeIndex) -> None:
+        self._state = state
+        self._nodes = nodes
+        self.asks: dict[Ask, None] = {}
+        """Changed since the last explanation, as are `quotas`."""
+        self.quotas: dict[Quota, None] = {}
+        self._lines: dict[int, _Line] = {}
+        self._gang_lines: dict[_Line, None] = {}
+        self._line_of: dict[Ask, _Line] = {}
+        self._watches: dict[Quota, dict[Size, _Watch]] = {}
+        self._review_all = self._review_gangs = False
+
+    def review(self, *, gangs_only: bool) -> None:
+        self._review_gangs = True
+        self._review_all |= not gangs_only
+
+    def explain(self) -> Events:
+        """For the end of a settled pass, when whatever is still pending has a reason to be."""
+        due: dict[_Line, list[int]] = {line: [] for line in self._lines_to_review()}
+        for ask in self.asks:
+            self._leave(ask)
+            if ask.pending:
+                line = self._join(ask)
+                due.setdefault(line, []).extend([] if ask.line == line.id else [ask.id])
+        self.asks, self.quotas, self._review_all, self._review_gangs = {}, {}, False, False
+        for line in sorted((line for line in due if line.asks), key=lambda line: line.id):
+            yield from self._tell(line, sorted(due[line]))
+
+    def _lines_to_review(self) -> list[_Line]:
+        due = list(self._lines.values() if self._review_all else self._gang_lines if self._review_gangs else ())
+        for quota in self.quotas:
+            if quota.hold:
+                self.asks.update(dict.fromkeys(wait_reasons.with_its_gang(quota.hold.ask)))
+            for size, watch in self._watches.get(quota, {}).items():
+                if (verdict := _verdict(quota, size)) != watch.verdict:
+                    watch.verdict = verdict
+                    due.extend(watch.lines)
+        return due
+
+    def _tell(self, line: _Line, joined: list[int]) -> Events:
+        ask = next(iter(line.asks))
+        reason = wait_reasons.reason_of(self._state, ask)
+        if joined or _gist(reason) != _gist(self._state.lines[line.id].reason):
+            reason = wait_reasons.with_node_counts(self._state, self._nodes, ask, reason)
+            for some in list(chunks(joined, _ASKS_PER_EVENT)) or [[]]:
+                yield AsksWaiting(line=line.id, joined=some, reason=reason)
+
+    def _join(self, ask: Ask) -> _Line:
+        # The id follows from what the asks have in common, so a recovered engine finds the same lines again.
+        digest = hashlib.blake2b(repr(wait_reasons.likeness(self._state, ask)).encode(), digest_size=8).digest()
+        line_id = int.from_bytes(digest) >> 1
+        line = self._lines.get(line_id)
+        if line is None:
+            line = self._lines[line_id] = _Line(line_id, ask.app.caps, Size.of(wait_reasons.shortfall(ask)))
+            if ask.spec.placeholder:
+                self._gang_lines[line] = None
+            for quota in line.caps:
+                watches = self._watches.setdefault(quota, {})
+                watches.setdefault(line.need, _Watch(_verdict(quota, line.need))).lines[line] = None
+        line.asks[ask] = None
+        self._line_of[ask] = line
+        return line
+
+    def _leave(self, ask: Ask) -> None:
+        line = self._line_of.pop(ask, None)
+        if line is None:
+            return
+        del line.asks[ask]
+        if line.asks:
+            return
+        del self._lines[line.id]
+        self._gang_lines.pop(line, None)
+        for quota in line.caps:
+            watches = self._watches[quota]
+            del watches[line.need].lines[line]
+            if not watches[line.need].lines:
+                del watches[line.need]
+            if not watches:
+                del self._watches[quota]
+
+
+def _verdict(quota: Quota, size: Size) -> object:
+    return (quotas.full_of_apps([quota]), quotas.exceeded(quota, size), quotas.crowded(quota, size))
+
+
+def _gist(reason: WaitReason) -> tuple[WaitKind, str, str | None]:
+    return reason.kind, reason.blocker, reason.resource

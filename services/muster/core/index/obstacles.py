@@ -1,0 +1,70 @@
+"""Facts that keep asks from doing anything, such as "no node has room for this size".
+
+Any number of asks can stand behind one obstacle. It is lifted, in one step for all of them, when something changes
+that may have made it untrue. Lifting too often only costs time; lifting too seldom would change a decision.
+"""
+
+from collections.abc import Callable, Hashable
+from enum import Enum, auto
+from typing import NamedTuple
+
+from muster.core.entities import Quota
+from muster.core.room import Size
+
+
+class Until(Enum):
+    __hash__ = object.__hash__  # Enum's own is written in Python, and obstacles are hashed in every decision.
+
+    NOW = auto()
+    NODE_HAS_ROOM = auto()
+    CLUSTER_HAS_ROOM = auto()
+    NODE_IS_RESERVABLE = auto()
+    HOLD_CHANGES = auto()
+    PROSPECTS_CHANGE = auto()
+    """The fleet changes, or the gangs that gather on it."""
+    ANYTHING_EASES = auto()
+
+
+class Obstacle(NamedTuple):
+    until: Until | Quota
+    """What lifts it. A quota does so when it eases."""
+    size: Size | None = None
+    detail: Hashable = None
+
+
+UNTRIED = Obstacle(Until.NOW)
+
+
+class Obstacles:
+    def __init__(self) -> None:
+        self.lifted: set[Obstacle] = {UNTRIED}
+        self.liftings = 0
+        self._standing: dict[Until | Quota, dict[Size | None, set[Obstacle]]] = {}
+
+    def confirm(self, obstacle: Obstacle) -> None:
+        self.lifted.discard(obstacle)
+        self._standing.setdefault(obstacle.until, {}).setdefault(obstacle.size, set()).add(obstacle)
+
+    def forget(self, obstacle: Obstacle) -> None:
+        """Nobody stands behind it any more."""
+        if obstacle is UNTRIED:
+            return
+        self.lifted.discard(obstacle)
+        by_size = self._standing.get(obstacle.until)
+        if by_size and (alike := by_size.get(obstacle.size)):
+            alike.discard(obstacle)
+            if not alike:
+                del by_size[obstacle.size]
+            if not by_size:
+                del self._standing[obstacle.until]
+
+    def lift(self, until: Until | Quota) -> None:
+        if by_size := self._standing.pop(until, None):
+            self.lifted.update(*by_size.values())
+            self.liftings += 1
+
+    def lift_where(self, until: Until, fits: Callable[[Size], bool]) -> None:
+        if by_size := self._standing.get(until):
+            for size in [size for size in by_size if size is not None and fits(size)]:
+                self.lifted.update(by_size.pop(size))
+                self.liftings += 1

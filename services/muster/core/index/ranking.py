@@ -1,0 +1,61 @@
+"""Orders of nodes that catch up only when they are read, at the cost of what changed in between."""
+
+import bisect
+from collections.abc import Callable, Collection
+from typing import Generic, TypeVar
+
+from muster.core.entities import Node
+
+Item = TypeVar("Item")
+Rank = tuple[float, ...]
+
+
+class Journal(Generic[Item]):
+    """Recent changes. A reader that has fallen too far behind is told to start over."""
+
+    def __init__(self) -> None:
+        self._items: list[Item] = []
+        self._dropped = 0
+
+    @property
+    def end(self) -> int:
+        return self._dropped + len(self._items)
+
+    def append(self, item: Item, keep: int) -> None:
+        self._items.append(item)
+        if len(self._items) > 2 * keep:
+            del self._items[:keep]
+            self._dropped += keep
+
+    def since(self, mark: int) -> list[Item] | None:
+        return self._items[mark - self._dropped :] if mark >= self._dropped else None
+
+
+class Ranking:
+    """The nodes of `population` to which `rank` gives a rank, lowest first, then by name."""
+
+    def __init__(self, population: Collection[Node], rank: Callable[[Node], Rank | None]) -> None:
+        self._population = population
+        self._rank = rank
+        self._ranks: dict[Node, Rank] = {}
+        self._order: list[tuple[Rank, str, Node]] = []
+        self._mark = -1
+
+    def read(self, changes: Journal[Node]) -> list[tuple[Rank, str, Node]]:
+        behind, size = changes.end - self._mark, len(self._population)
+        changed = changes.since(self._mark) if behind <= 8 * size else None
+        if changed is None:
+            self._ranks = {node: rank for node in self._population if (rank := self._rank(node)) is not None}
+            self._order = sorted((rank, node.name, node) for node, rank in self._ranks.items())
+        else:
+            for node in dict.fromkeys(changed):
+                self._update(node)
+        self._mark = changes.end
+        return self._order
+
+    def _update(self, node: Node) -> None:
+        if (old := self._ranks.pop(node, None)) is not None:
+            del self._order[bisect.bisect_left(self._order, (old, node.name))]
+        if node in self._population and (new := self._rank(node)) is not None:
+            self._ranks[node] = new
+            bisect.insort(self._order, (new, node.name, node))

@@ -1,0 +1,159 @@
+"""The queue tree in scheduling order. Each queue knows the obstacles below it, so the walk skips what cannot move."""
+
+from __future__ import annotations
+
+import bisect
+import heapq
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from muster.core.entities import Queue
+from muster.core.index.cohorts import Cohort
+from muster.core.index.obstacles import Obstacle, Obstacles
+from muster.core.policies import ordering
+from muster.core.policies.ordering import Key
+from muster.core.state import State
+from muster.model.quantities import Amounts
+
+
+@dataclass(slots=True, eq=False)
+class Branch:
+    queue: Queue
+    parent: Branch | None
+    bases: Amounts
+    key: Key | None = None
+    """None while nothing below it is ready."""
+    priority: int = 0
+    children: list[tuple[Key, Branch]] = field(default_factory=list)
+    obstacles: dict[Obstacle, int] = field(default_factory=dict)
+    """How many cohorts below it stand behind each."""
+    cohorts: dict[Obstacle, dict[Cohort, None]] = field(default_factory=dict)
+    heap: list[tuple[Key, int, Cohort]] = field(default_factory=list)
+    """In a leaf: the cohorts that may move. Entries can be stale, and are checked when they reach the top."""
+    heap_of: tuple[int, bool] | None = None
+    """The count of liftings and the order for which the heap was built."""
+
+
+class Walk:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self.obstacles = Obstacles()
+        self._branches: dict[Queue, Branch] = {}
+        self._root = self._branch(state.root)
+        self._tickets = itertools.count()
+
+    def _branch(self, queue: Queue) -> Branch:
+        branch = self._branches.get(queue)
+        if branch is None:
+            parent = self._branch(queue.parent) if queue.parent else None
+            branch = self._branches[queue] = Branch(queue, parent, ordering.share_bases(queue))
+        return branch
+
+    def first(self) -> Cohort | None:
+        """The first cohort in the walk that is not known to be stuck."""
+        lifted, branch = self.obstacles.lifted, self._root
+        if branch.obstacles.keys().isdisjoint(lifted):
+            return None
+        while branch.children:
+            for _, child in branch.children:
+                if not child.obstacles.keys().isdisjoint(lifted):
+                    break
+            branch = child
+        return self._first_in_leaf(branch)
+
+    def _first_in_leaf(self, leaf: Branch) -> Cohort:
+        lifted, shortest_first = self.obstacles.lifted, self._state.hold is not None
+        if leaf.heap_of != (self.obstacles.liftings, shortest_first):
+            leaf.heap_of = (self.obstacles.liftings, shortest_first)
+            movable = (cohort for obstacle in leaf.cohorts.keys() & lifted for cohort in leaf.cohorts[obstacle])
+            leaf.heap = [(cohort.key(shortest_first), next(self._tickets), cohort) for cohort in movable]
+            heapq.heapify(leaf.heap)
+        while True:
+            key, ticket, cohort = leaf.heap[0]
+            if lifted.isdisjoint(cohort.obstacles):
+                heapq.heappop(leaf.heap)
+            elif key != (present := cohort.key(shortest_first)):
+                heapq.heapreplace(leaf.heap, (present, ticket, cohort))
+            else:
+                return cohort
+
+    def promote(self, cohort: Cohort) -> None:
+        """Its key may have fallen. One that has risen is put right when it reaches the top."""
+        leaf = self._branches[cohort.traits.leaf]
+        if leaf.heap_of is None or self.obstacles.lifted.isdisjoint(cohort.obstacles):
+            return
+        if len(leaf.heap) > 4096:
+            leaf.heap_of, leaf.heap = None, []
+        else:
+            heapq.heappush(leaf.heap, (cohort.key(leaf.heap_of[1]), next(self._tickets), cohort))
+
+    def put_behind(self, cohort: Cohort, obstacles: tuple[Obstacle, ...]) -> None:
+        """With none, the cohort leaves the walk."""
+        if obstacles == cohort.obstacles:
+            return
+        leaf, old = self._branch(cohort.traits.leaf), cohort.obstacles
+        cohort.obstacles = obstacles
+        for obstacle in obstacles:
+            if obstacle not in old:
+                leaf.cohorts.setdefault(obstacle, {})[cohort] = None
+                self._count(leaf, obstacle, 1)
+        for obstacle in old:
+            if obstacle not in obstacles:
+                del leaf.cohorts[obstacle][cohort]
+                if not leaf.cohorts[obstacle]:
+                    del leaf.cohorts[obstacle]
+                self._count(leaf, obstacle, -1)
+                if obstacle not in self._root.obstacles:
+                    self.obstacles.forget(obstacle)
+        if not leaf.cohorts:
+            leaf.heap_of, leaf.heap = None, []
+
+    @staticmethod
+    def _count(branch: Branch | None, obstacle: Obstacle, by: int) -> None:
+        while branch:
+            if count := branch.obstacles.get(obstacle, 0) + by:
+                branch.obstacles[obstacle] = count
+            else:
+                del branch.obstacles[obstacle]
+            branch = branch.parent
+
+    def reorder(self, leaves: Iterable[Queue]) -> None:
+        """Their use, demand or priority has changed, and so has their ancestors'."""
+        for leaf in leaves:
+            if leaf.priorities or leaf in self._branches:
+                self._rekey(self._branch(leaf))
+            else:
+                self._rekey(next(self._branches[queue] for queue in leaf.lineage if queue in self._branches))
+
+    def reorder_all(self) -> None:
+        self.reorder([queue for queue in self._branches if queue.priorities])
+
+    def _rekey(self, branch: Branch) -> None:
+        while parent := branch.parent:
+            queue, siblings = branch.queue, parent.children
+            if branch.key:
+                del siblings[bisect.bisect_left(siblings, (branch.key,))]
+            if queue.priorities or branch.children:
+                branch.priority = ordering.shown_priority(queue, self._highest_priority(branch))
+                by_priority = parent.queue.spec.policy.sort_by_priority
+                branch.key = ordering.queue_key(queue, branch.priority, branch.bases, self._state.capacity, by_priority)
+                bisect.insort(siblings, (branch.key, branch))
+            else:
+                branch.key = None
+            branch = parent
+
+    @staticmethod
+    def _highest_priority(branch: Branch) -> int:
+        if not branch.children:
+            return max(branch.queue.priorities)
+        if branch.queue.spec.policy.sort_by_priority:
+            return branch.children[0][1].priority
+        return max(child.priority for _, child in branch.children)
+
+    def drop_removed_queues(self) -> None:
+        if len(self._branches) > 2 * len(self._state.queues):
+            live = self._state.queues
+            self._branches = {
+                queue: branch for queue, branch in self._branches.items() if live.get(queue.name) is queue
+            }

@@ -1,0 +1,137 @@
+"""Recomputes every total from the members and asks themselves, and compares. It scans everything, so it is for
+tests and audits."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from muster.core.entities import App, Ask, Member, Node, Quota
+from muster.core.fold.books import count_ready, counts_as_running
+from muster.core.room import Room
+from muster.core.state import State
+from muster.model.events import Event, MembersPlaced
+from muster.model.quantities import Amounts, add
+from muster.model.states import GangPhase
+
+Findings = Iterator[str]
+
+
+class BrokenInvariant(AssertionError):
+    pass
+
+
+def check(state: State, last: Event | None = None) -> None:
+    """For the end of a step. With `last`, the event just folded, only what that event itself must uphold."""
+    if findings := list(_placement(state, last) if last else _books(state)):
+        raise BrokenInvariant(f"at event {state.seq}: " + "; ".join(findings))
+
+
+def _placement(state: State, event: Event) -> Findings:
+    """A node can shrink, or a max be lowered, under running work. But no placement may add to the excess."""
+    if not isinstance(event, MembersPlaced):
+        return
+    ask = state.asks[event.ask_id]
+    for placed in event.members:
+        node = state.nodes[placed.node]
+        free = [node.room.amounts[name] for name in ask.size] + [node.room.devices[n] for n in placed.devices]
+        if not node.open or min(free) < 0:
+            yield f"placement {placed.placement} overcommits {node.name}, or it takes no work"
+        for quota in ask.app.quotas if placed.replaces is None else ():
+            if any(quota.allocated[name] > cap for name, cap in quota.max.items() if name in ask.size):
+                yield f"placement {placed.placement} takes {quota.name} past its max"
+
+
+def _books(state: State) -> Findings:
+    members = list(state.members.values())
+    for where, groups in (("nodes", state.nodes.values()), ("apps", state.apps.values())):
+        listed = sorted(placement for group in groups for placement in group.members)
+        yield from _same(f"the members of all {where}", listed, sorted(state.members))
+    yield from _same("the cluster's capacity", state.capacity, _total(node.capacity for node in state.nodes.values()))
+    for node in state.nodes.values():
+        yield from _node(node)
+    charged: dict[Quota, list[App]] = {quota: [] for quota in (*state.queues.values(), *state.allowances.values())}
+    for app in state.apps.values():
+        yield from _app(app)
+        for quota in app.quotas:
+            charged[quota].append(app)
+    for quota, apps in charged.items():
+        yield from _quota(quota, apps)
+    in_line = Counter(ask.line for ask in state.asks.values() if ask.line is not None)
+    yield from _same("the lines", {id: line.asks for id, line in state.lines.items()}, dict(in_line))
+    for keep in state.keeps.values():
+        if keep.ask.app.ended or (keep.node and not keep.node.open):
+            yield f"keep {keep.id} has outlived its application or its node"
+    if any(member.node is not state.nodes.get(member.node.name) for member in members):
+        yield "a member is on a node that has left"
+
+
+def _total(sizes: Iterable[Amounts]) -> Amounts:
+    total: Amounts = {}
+    for size in sizes:
+        add(total, size)
+    return total
+
+
+def _sizes(members: Iterable[Member]) -> Amounts:
+    return _total(member.ask.size for member in members)
+
+
+def _same(what: str, booked: object, counted: object) -> Findings:
+    if booked != counted:
+        yield f"{what}: the books say {booked}, and a count gives {counted}"
+
+
+def _node(node: Node) -> Findings:
+    room = Room.empty_node(node.capacity)
+    for member in node.members.values():
+        room.take(member.ask.size, member.devices)
+    yield from _same(f"the use of {node.name}", node.allocated, _sizes(node.members.values()))
+    yield from _same(f"the GPUs of {node.name}", node.room.devices, room.devices)
+    if min(room.devices, default=0) < 0:
+        yield f"a GPU of {node.name} is overcommitted"
+
+
+def _quota(quota: Quota, apps: list[App]) -> Findings:
+    members = [member for app in apps for member in app.members.values()]
+    claimed = _total(ask.size for app in apps for ask in (*app.groups, *app.asks.values()) for _ in ask.claims)
+    endings = sorted((member.ends_by, member.placement) for member in members if member.ends_by is not None)
+    yield from _same(
+        f"{quota.name} (allocated, stopping, claimed, live, running, endings)",
+        (quota.allocated, quota.stopping, quota.claimed, quota.live_apps, quota.running_apps, list(quota.endings)),
+        (
+            _sizes(members),
+            _sizes(member for member in members if member.stop_reason),
+            claimed,
+            len(apps),
+            sum(map(counts_as_running, apps)),
+            endings,
+        ),
+    )
+
+
+def _app(app: App) -> Findings:
+    real = [member for member in app.members.values() if not member.ask.spec.placeholder]
+    asks = app.asks.values()
+    yield from _same(
+        f"{app.name} (allocated, placed, pending)",
+        (app.allocated, app.placed, app.pending),
+        (_sizes(real), len(real), sum(ask.pending for ask in asks)),
+    )
+    for ask in (*app.groups, *asks):
+        yield from _ask(ask)
+    if app.ended and (app.pending or app.placeholders or not app.members):
+        yield f"{app.name} has ended, yet it has members pending, has placeholders, or is not forgotten"
+    if app.in_phase(GangPhase.GATHERING) and real:
+        yield f"{app.name} has real members before its gang is complete"
+
+
+def _ask(ask: Ask) -> Findings:
+    name = f"{ask.spec.ask} of {ask.app.name}"
+    untried = ask.spec.count - ask.untried
+    yield from _same(
+        f"{name} (pending, ready)", (ask.pending, ask.ready), (len(ask.returned) + untried, count_ready(ask))
+    )
+    accounted = ask.pending + len(ask.placed) + ask.succeeded + ask.failed
+    if accounted != ask.spec.count and not ask.app.in_phase(GangPhase.RESTARTING) and not ask.app.ended:
+        yield f"{name} accounts for {accounted} of its {ask.spec.count} members"
+    if min(ask.pending, ask.ready, ask.unclaimed - len(ask.reservations)) < 0:
+        yield f"{name} has a negative count, or keeps room for more members than it has ready"

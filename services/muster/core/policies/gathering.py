@@ -1,0 +1,102 @@
+"""Where a gang's pending placeholders would go now. It is worked out first, so that a gang that fits goes whole."""
+
+import heapq
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from muster.core.entities import App, Ask, Node
+from muster.core.index.nodes import NodeIndex
+from muster.core.placing import place
+from muster.core.policies import quotas
+from muster.core.room import Room, Size
+from muster.core.state import Events, State
+from muster.model.quantities import Amounts, add
+
+
+class Spot(NamedTuple):
+    ask: Ask
+    node: Node
+    devices: tuple[int, ...]
+
+
+def largest_first(state: State, groups: Sequence[Ask]) -> list[Ask]:
+    def share(group: Ask) -> float:
+        return max(amount / (state.capacity.get(resource) or 1) for resource, amount in group.size.items())
+
+    return sorted(groups, key=share, reverse=True)
+
+
+def plan(state: State, nodes: NodeIndex, app: App) -> tuple[list[Spot], bool]:
+    """As many as fit, and whether that is all of them."""
+    groups = [group for group in app.groups if group.unclaimed]
+    wanted = sum(group.unclaimed for group in groups)
+    spots = _Draft(state, nodes, app).fill(groups)
+    if len(spots) < wanted and (reordered := largest_first(state, groups)) != groups:
+        # In group order, a small placeholder may have taken the only place for a large one.
+        other = _Draft(state, nodes, app).fill(reordered)
+        if len(other) == wanted:
+            spots = other
+    return spots, len(spots) == wanted
+
+
+def place_all(state: State, spots: Sequence[Spot]) -> Events:
+    for spot in spots:
+        yield from place(state, spot.ask, spot.node, spot.devices)
+
+
+class _Draft:
+    """Placements on paper, in the order of nodes that real ones would follow."""
+
+    def __init__(self, state: State, nodes: NodeIndex, app: App) -> None:
+        self._state, self._nodes, self._caps = state, nodes, app.caps
+        self._total: Amounts = {}
+        self._touched: dict[Node, tuple[Room, Room]] = {}
+        """The node's free room, which gives its place in the order, and the part of it that this gang may use."""
+        own = [keep.node for group in app.groups for keep in group.reservations.values() if keep.node]
+        if nodes.held and state.hold and state.hold.ask.app is app:
+            own.extend(nodes.held.sizes)
+        for node in own:
+            self._touch(node, nodes.slots[node].room)
+
+    def _touch(self, node: Node, usable: Room) -> None:
+        if node not in self._touched:
+            self._touched[node] = (node.room.copy(), usable.copy())
+
+    def fill(self, groups: Sequence[Ask]) -> list[Spot]:
+        return [spot for group in groups for spot in self._fill_group(group)]
+
+    def _fill_group(self, group: Ask) -> list[Spot]:
+        size, spots = group.size, list[Spot]()
+        for slot in self._nodes.backfill_fits(size, None):
+            self._touch(slot.node, slot.room)
+        heap = [self._entry(node) for node, (_, usable) in self._touched.items() if usable.fits(size)]
+        heapq.heapify(heap)
+        untouched = (slot for slot in self._nodes.unkept_fits(size) if slot.node not in self._touched)
+        slot_in_line = next(untouched, None)
+        while len(spots) < group.unclaimed and (heap or slot_in_line) and self._quota_admits(group):
+            if slot_in_line and (not heap or slot_in_line[:2] < heap[0][:2]):
+                node = slot_in_line.node
+                self._touch(node, slot_in_line.room)
+                slot_in_line = next(untouched, None)
+            else:
+                node = heapq.heappop(heap)[2]
+            spots.append(Spot(group, node, self._take(node, size)))
+            if self._touched[node][1].fits(size):
+                heapq.heappush(heap, self._entry(node))
+        return spots
+
+    def _entry(self, node: Node) -> tuple[float, str, Node]:
+        return self._nodes.node_order.score(node.capacity, self._touched[node][0]), node.name, node
+
+    def _quota_admits(self, group: Ask) -> bool:
+        total = {resource: self._total.get(resource, 0) + amount for resource, amount in group.size.items()}
+        state = self._state
+        return quotas.fits_cluster(state, total) and not quotas.in_the_way(state, group, total, self._caps)
+
+    def _take(self, node: Node, size: Size) -> tuple[int, ...]:
+        free, usable = self._touched[node]
+        devices = usable.choose_devices(size)
+        free.take(size, devices)
+        usable.take(size, devices)
+        add(self._total, size)
+        return devices

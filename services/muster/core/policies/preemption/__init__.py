@@ -1,0 +1,1 @@
+"""Preemption wins a guarantee back, or enforces a lowered max. Priority alone never causes it."""

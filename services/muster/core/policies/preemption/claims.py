@@ -1,0 +1,90 @@
+"""The decision to preempt, and the claim that keeps the freed room for the asker until it can be placed."""
+
+from collections.abc import Iterator
+
+from muster.core import endings
+from muster.core.entities import Ask, Keep
+from muster.core.index.nodes import NodeIndex
+from muster.core.placing import end_needless_keeps, place
+from muster.core.policies import quotas
+from muster.core.policies.gathering import largest_first
+from muster.core.policies.preemption.books import Books, standing
+from muster.core.policies.preemption.search import Choice, Draft, Search
+from muster.core.releasing import end_keeps
+from muster.core.state import Events, State
+from muster.model.details import Preemption
+from muster.model.events import RoomClaimed
+from muster.model.quantities import DEVICE, GPU
+from muster.model.states import EndReason
+
+
+def has_the_right(ask: Ask) -> bool:
+    """It fits its user and group limits, and its leaf's own guarantee, which no victim can make larger."""
+    need, leaf = quotas.need(ask), ask.leaf
+    if any(quota.kind != "queue" and quotas.exceeded(quota, need) for quota in ask.app.quotas):
+        return False
+    return Books().within_guarantee(leaf, {name: need[name] for name in leaf.spec.guaranteed if name in need})
+
+
+def choose_for_gang(state: State, nodes: NodeIndex, ask: Ask) -> list[tuple[Ask, Choice]]:
+    """Room for all its pending placeholders, or nothing."""
+    draft, choices = Draft(state, nodes, ask), []
+    for group in largest_first(state, [group for group in ask.app.groups if group.unclaimed]):
+        search = Search(state, nodes, group, draft)
+        for _ in range(group.unclaimed):
+            if (choice := search.best(draft)) is None:
+                return []
+            draft.accept(group.leaf, group.size, choice)
+            choices.append((group, choice))
+    return choices
+
+
+def preempt(state: State, choices: list[tuple[Ask, Choice]]) -> Events:
+    for ask, choice in choices:
+        for victim in choice.victims:
+            # An earlier victim may have brought this one's gang down already.
+            if victim.placement in state.members and victim.stop_reason is None:
+                why = Preemption(
+                    **ask.app.ref, ask=ask.spec.ask, asker=standing(ask.leaf), victim=standing(victim.ask.leaf)
+                )
+                yield from endings.evict(state, [victim], EndReason.PREEMPTED, why)
+        yield RoomClaimed(**ask.ref, keep=state.next_seq, node=choice.node.name, devices=choice.devices)
+        yield from end_needless_keeps(ask, "the member has a claim")
+
+
+def serve(state: State, nodes: NodeIndex) -> Iterator[Events]:
+    for claim in list(state.claims.values()):
+        if claim.id in state.keeps:
+            yield _serve(state, nodes, claim)
+
+
+def _serve(state: State, nodes: NodeIndex, claim: Keep) -> Events:
+    """Claims do not count against each other: victims were chosen so that all of them fit in the end."""
+    ask, node, size = claim.ask, claim.node, claim.ask.size
+    assert node
+    here = node.room.fits(size) and _devices_are_free(claim)
+    if _fits_quotas(state, ask, victims_gone=False):
+        slot = None if here else nodes.find(size, ask.spec.time_limit)
+        if here or slot:
+            devices = slot.room.choose_devices(size) if slot else claim.devices
+            yield from end_keeps([claim], "the member is placed")
+            yield from place(state, ask, slot.node if slot else node, devices)
+            return
+    if not (here or node.stopping) or not _fits_quotas(state, ask, victims_gone=True):
+        yield from end_keeps([claim], "the room will not be enough after all")
+
+
+def _devices_are_free(claim: Keep) -> bool:
+    assert claim.node
+    free, share = claim.node.room.devices, min(claim.ask.size.get(GPU, 0), DEVICE)
+    return all(number < len(free) and free[number] >= share for number in claim.devices)
+
+
+def _fits_quotas(state: State, ask: Ask, *, victims_gone: bool) -> bool:
+    for quota in ask.app.quotas:
+        caps = {name: state.capacity.get(name, 0) for name in ask.size} if quota is state.root else quota.max
+        for name, cap in caps.items():
+            in_use = quota.allocated.get(name, 0) - (quota.stopping.get(name, 0) if victims_gone else 0)
+            if name in ask.size and in_use + ask.size[name] > cap:
+                return False
+    return True

@@ -1,0 +1,89 @@
+"""Quota preemption: one delay after a queue's max was lowered, what it uses above that max is taken away, once."""
+
+from muster.core import endings
+from muster.core.entities import Member, Queue
+from muster.core.policies.preemption.books import standing, used
+from muster.core.policies.preemption.victims import is_shielded
+from muster.core.state import Events, State
+from muster.model.details import Preemption
+from muster.model.events import TimerSet
+from muster.model.quantities import Amounts, Caps, add
+from muster.model.queues import QueueSpec
+from muster.model.states import EndReason, TimerKind
+
+
+def set_timer(state: State, queue: Queue, before: QueueSpec | None) -> Events:
+    """After a reload. `before` is None if the queue, or quota preemption itself, is new."""
+    old = state.timers.times.get((TimerKind.QUOTA_PREEMPTION, queue.name))
+    delay = queue.spec.policy.quota_preemption_delay if state.settings.quota_preemption else None
+    old_delay = before.policy.quota_preemption_delay if before else None
+    if not delay or queue.spec.dynamic or not _excess(queue, queue.max):
+        deadline = None
+    elif before is None or not old_delay:
+        deadline = state.time + delay
+    elif old is not None and _excess(queue, before.max):
+        deadline = old + delay - old_delay
+    else:
+        lowered = any(name not in before.max or cap < before.max[name] for name, cap in queue.max.items())
+        deadline = state.time + delay if lowered else None
+    if deadline != old:
+        yield TimerSet(kind=TimerKind.QUOTA_PREEMPTION, subject=queue.name, deadline=deadline)
+
+
+def _excess(queue: Queue, caps: Caps) -> Amounts:
+    in_use = used(queue)
+    return {name: in_use[name] - cap for name, cap in caps.items() if in_use.get(name, 0) > cap}
+
+
+def enforce(state: State, queue: Queue) -> Events:
+    for leaf, amount in _divide(queue, _excess(queue, queue.max)):
+        yield from _take(state, queue, leaf, amount)
+
+
+def _divide(queue: Queue, amount: Amounts) -> list[tuple[Queue, Amounts]]:
+    """Among the leaves, at each level in proportion to the use above guarantee, rounded up."""
+    if queue.spec.leaf:
+        return [] if is_shielded(queue) else [(queue, amount)]
+    surplus = {child: {name: _surplus(child, name) for name in amount} for child in queue.children.values()}
+    totals = {name: sum(each[name] for each in surplus.values()) for name in amount}
+    shares = []
+    for child in sorted(surplus, key=lambda child: child.name):
+        if share := {name: -(-amount[name] * part // totals[name]) for name, part in surplus[child].items() if part}:
+            shares += _divide(child, share)
+    return shares
+
+
+def _surplus(queue: Queue, resource: str) -> int:
+    above = max(0, used(queue).get(resource, 0) - queue.spec.guaranteed.get(resource, 0))
+    if queue.spec.leaf:
+        return 0 if is_shielded(queue) else above
+    return min(above, sum(_surplus(child, resource) for child in queue.children.values()))
+
+
+def _take(state: State, queue: Queue, leaf: Queue, amount: Amounts) -> Events:
+    left = dict(amount)
+    for member in sorted((member for app in leaf.apps.values() for member in app.members.values()), key=_order):
+        size = member.ask.size
+        lacking = [name for name in _excess(queue, queue.max) if left.get(name, 0) > 0]
+        if not lacking:
+            return
+        gone = member.stop_reason or member.placement not in state.members
+        if gone or not any(name in size for name in lacking) or _is_too_large(size, leaf, amount):
+            continue
+        why = Preemption(app=None, submission=None, ask=None, asker=standing(queue), victim=standing(leaf))
+        yield from endings.evict(state, [member], EndReason.QUOTA_PREEMPTED, why)
+        add(left, size, -1)
+
+
+def _is_too_large(size: Amounts, leaf: Queue, amount: Amounts) -> bool:
+    in_use, guaranteed = used(leaf), leaf.spec.guaranteed
+    return any(
+        size[name] > whole or in_use.get(name, 0) - size[name] < guaranteed.get(name, 0)
+        for name, whole in amount.items()
+        if name in size
+    )
+
+
+def _order(member: Member) -> tuple[bool, int, int, int]:
+    spec = member.ask.spec
+    return (not spec.allow_preempt_self, spec.priority, -member.ask.id, -member.index)

@@ -1,0 +1,194 @@
+"""The choice of a node and of victims: no more than the member needs, and none unless it will then fit."""
+
+import heapq
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from muster.core.entities import Ask, Member, Node, Queue
+from muster.core.index.nodes import NodeIndex
+from muster.core.policies import quotas
+from muster.core.policies.preemption import victims
+from muster.core.policies.preemption.books import Books
+from muster.core.policies.queue_tree import subtree
+from muster.core.room import Room, Size
+from muster.core.state import State
+from muster.model.quantities import Amounts, add
+
+Cost = tuple[bool, bool, int]
+"""It takes from a running gang; it takes one that opted out; how many it takes."""
+
+
+class Choice(NamedTuple):
+    node: Node
+    devices: tuple[int, ...]
+    victims: list[Member]
+
+
+class Draft:
+    """What the choices of one decision add up to, before any of them is an event."""
+
+    def __init__(self, state: State, nodes: NodeIndex, ask: Ask) -> None:
+        self.books = Books()
+        self.taken: set[int] = set()
+        self._nodes = nodes
+        self._rooms: dict[Node, Room] = {}
+        hold = state.hold
+        self._held = nodes.held.sizes if hold and nodes.held and self._respects(ask, hold.ask) else {}
+        self.headroom_held = {
+            queue: quotas.need(queue.hold.ask)
+            for queue in ask.leaf.lineage
+            if queue.hold and self._respects(ask, queue.hold.ask)
+        }
+
+    def _respects(self, ask: Ask, holder: Ask) -> bool:
+        """Held room counts as free, unless the holder has as good a right to it."""
+        guaranteed = any(queue.spec.guaranteed for queue in holder.leaf.lineage)
+        return holder is not ask.holder and guaranteed and self.books.within_guarantee(holder.leaf, quotas.need(holder))
+
+    def room(self, node: Node) -> Room:
+        """What is free once those that were told to stop have gone. Not to be changed."""
+        if node in self._rooms:
+            return self._rooms[node]
+        room = self._nodes.slots[node].room
+        if node.stopping or node in self._held:
+            room = room.copy()
+            for member in node.stopping.values():
+                room.give(member.ask.size, member.devices)
+            for size in self._held.get(node, ()):
+                room.take(size, ())
+        return room
+
+    def accept(self, leaf: Queue, size: Size, choice: Choice) -> None:
+        for victim in choice.victims:
+            self.taken.add(victim.placement)
+            self.books.shift(victim.ask.leaf, victim.ask.size, -1)
+            if victim.node.open:
+                self._own_room(victim.node).give(victim.ask.size, victim.devices)
+        self.books.shift(leaf, size, 1)
+        self._own_room(choice.node).take(size, choice.devices)
+
+    def _own_room(self, node: Node) -> Room:
+        self._rooms[node] = self.room(node).copy()
+        return self._rooms[node]
+
+
+class Search:
+    """Serves one member after another of one size.
+
+    Nodes are queued by the least that they could cost and examined only when they reach the top, so the search
+    stops at the first node that no other can beat.
+    """
+
+    def __init__(self, state: State, nodes: NodeIndex, ask: Ask, draft: Draft) -> None:
+        self._state, self._leaf, self._size, self._draft = state, ask.leaf, ask.size, draft
+        exposed = victims.exposed_leaves(ask).items()
+        self._leaves = {leaf: top for leaf, top in exposed if victims.is_over(draft.books, leaf, ask.leaf, ask.size)}
+        self._below: dict[Queue, list[Member]] = {}
+        self._heap: list[tuple[Cost, str, Node]] = []
+        needs_headroom = any(self._lacking(queue, []) for queue in ask.leaf.lineage)
+        for node in nodes.slots if self._leaves or not needs_headroom else ():
+            fits = draft.room(node).fits(ask.size)
+            if fits or (self._leaves and node.capacity.covers(ask.size)):
+                self._heap.append(((False, False, int(needs_headroom or not fits)), node.name, node))
+        heapq.heapify(self._heap)
+
+    def best(self, draft: Draft) -> Choice | None:
+        self._draft = draft
+        examined: dict[Node, Choice | None] = {}
+        while self._heap:
+            cost, name, node = heapq.heappop(self._heap)
+            if node not in examined:
+                choice = examined[node] = self._examine(node)
+                if choice:
+                    heapq.heappush(self._heap, (_cost(choice.victims), name, node))
+            elif (choice := examined[node]) and cost == _cost(choice.victims):
+                # The victims may leave more room than this member takes, which makes their nodes cheap for the next.
+                for changed in dict.fromkeys([node, *(victim.node for victim in choice.victims)]):
+                    if changed.open:
+                        heapq.heappush(self._heap, ((False, False, 0), changed.name, changed))
+                return choice
+        return None
+
+    def _examine(self, node: Node) -> Choice | None:
+        size, room, chosen = self._size, self._draft.room(node).copy(), list[Member]()
+        passed = Books(self._draft.books)
+        for member in self._candidates(node.members.values()) if not room.fits(size) else ():
+            if any(resource in member.ask.size for resource in room.lacks(size)) and self._take(member, passed):
+                chosen.append(member)
+                room.give(member.ask.size, member.devices)
+                if room.fits(size):
+                    break
+        if not room.fits(size):
+            return None
+        for queue in self._leaf.lineage:
+            self._make_headroom(queue, chosen, passed)
+        if not self._suffices(node, chosen):
+            return None
+        for member in reversed(chosen.copy()):
+            if self._suffices(node, spared := [other for other in chosen if other is not member]):
+                chosen = spared
+        return Choice(node, self._room_without(node, chosen).choose_devices(size), chosen)
+
+    def _candidates(self, members: Iterable[Member]) -> list[Member]:
+        leaves = self._leaves
+        exposed = (m for m in members if m.ask.leaf in leaves and m.ask.spec.priority <= leaves[m.ask.leaf])
+        return sorted(exposed, key=victims.order)
+
+    def _take(self, member: Member, passed: Books) -> bool:
+        """If it may be taken, book it as having passed to the asker."""
+        if member.stop_reason or member.placement in self._draft.taken or member.placement not in self._state.members:
+            return False
+        leaf, size = member.ask.leaf, member.ask.size
+        if not victims.is_over(passed, leaf, self._leaf, self._size):
+            return False
+        passed.shift(leaf, size, -1)
+        allowed = passed.within_guarantee(self._leaf, size)
+        passed.shift(self._leaf if allowed else leaf, size, 1)
+        return allowed
+
+    def _make_headroom(self, queue: Queue, chosen: list[Member], passed: Books) -> None:
+        lacking = self._lacking(queue, chosen)
+        if lacking and queue not in self._below:
+            apps = (app for leaf in subtree(queue) if leaf in self._leaves for app in leaf.apps.values())
+            self._below[queue] = self._candidates(member for app in apps for member in app.members.values())
+        for member in self._below[queue] if lacking else ():
+            frees = any(resource in member.ask.size for resource in lacking)
+            if frees and member not in chosen and self._take(member, passed):
+                chosen.append(member)
+                if not (lacking := self._lacking(queue, chosen)):
+                    return
+
+    def _lacking(self, queue: Queue, gone: list[Member]) -> list[str]:
+        """The types in which the queue's max would still be in the way."""
+        if not queue.max:
+            return []
+        total: Amounts = dict(self._draft.books.used(queue))
+        add(total, self._draft.headroom_held.get(queue, {}))
+        for member in gone:
+            if queue in member.ask.leaf.lineage:
+                add(total, member.ask.size, -1)
+        size = self._size
+        return [name for name, cap in queue.max.items() if name in size and total.get(name, 0) + size[name] > cap]
+
+    def _room_without(self, node: Node, gone: list[Member]) -> Room:
+        room = self._draft.room(node).copy()
+        for member in gone:
+            if member.node is node:
+                room.give(member.ask.size, member.devices)
+        return room
+
+    def _suffices(self, node: Node, gone: list[Member]) -> bool:
+        size, state = self._size, self._state
+        if not self._room_without(node, gone).fits(size) or any(self._lacking(q, gone) for q in self._leaf.lineage):
+            return False
+        after = Books(self._draft.books)
+        for member in gone:
+            after.shift(member.ask.leaf, member.ask.size, -1)
+        in_use = after.used(state.root)
+        fits_cluster = all(in_use.get(name, 0) + amount <= state.capacity[name] for name, amount in size.items())
+        return fits_cluster and after.within_guarantee(self._leaf, size)
+
+
+def _cost(chosen: list[Member]) -> Cost:
+    opted_out = any(not member.ask.spec.allow_preempt_self for member in chosen)
+    return any(map(victims.in_running_gang, chosen)), opted_out, len(chosen)

@@ -1,0 +1,71 @@
+"""Who can be a victim of an ask, and in which order."""
+
+import math
+from collections.abc import Iterator
+
+from muster.core.entities import Ask, Member, Queue
+from muster.core.policies.preemption.books import Books
+from muster.model.quantities import Amounts
+from muster.model.states import GangPhase
+
+
+def is_shielded(leaf: Queue) -> bool:
+    return leaf.spec.policy.preemption in ("disabled", "protected")
+
+
+def exposed_leaves(ask: Ask) -> dict[Queue, float]:
+    """The other leaves inside the ask's fence, each with the highest priority that it may take from them."""
+    leaves: dict[Queue, float] = {}
+    priority, below = ask.spec.priority, None
+    for queue in ask.leaf.lineage:
+        policy = queue.spec.policy
+        priority = policy.priority_offset + (0 if policy.priority_fence else priority)
+        for child in queue.children.values():
+            if child is not below:
+                leaves.update(_descend(child, priority))
+        if policy.preemption == "fence" or _is_exactly_full(queue):
+            break
+        below = queue
+    return leaves
+
+
+def _is_exactly_full(queue: Queue) -> bool:
+    return bool(queue.max) and queue.allocated == {resource: cap for resource, cap in queue.max.items() if cap}
+
+
+def _descend(queue: Queue, priority: float) -> Iterator[tuple[Queue, float]]:
+    policy = queue.spec.policy
+    if not queue.allocated or (policy.priority_fence and policy.priority_offset > priority):
+        return
+    priority = math.inf if policy.priority_fence else priority - policy.priority_offset
+    if queue.spec.leaf and not is_shielded(queue):
+        yield queue, priority
+    for child in queue.children.values():
+        yield from _descend(child, priority)
+
+
+def is_over(books: Books, leaf: Queue, asker: Queue, size: Amounts) -> bool:
+    """Whether `leaf` may lose a member to an ask of `size` in `asker`."""
+    counted = [queue for queue in leaf.lineage if not asker.spec.guaranteed or queue not in asker.lineage]
+    if not any(queue.spec.guaranteed for queue in counted) or books.is_over([leaf], size):
+        return True
+    return books.is_over(counted, size) and not _would_strike_back(books, leaf, asker, size)
+
+
+def _would_strike_back(books: Books, leaf: Queue, asker: Queue, size: Amounts) -> bool:
+    """Two leaves within their own guarantees, under parents that are both over theirs, would take turns for ever."""
+    for queue in asker.lineage[1:]:
+        if queue not in leaf.lineage and leaf.spec.guaranteed:
+            rooms = ((books.room([queue], resource), amount) for resource, amount in size.items())
+            if any(room is not None and amount > room for room, amount in rooms):
+                return True
+    return False
+
+
+def in_running_gang(member: Member) -> bool:
+    ask = member.ask
+    return ask.app.in_phase(GangPhase.COMPLETE) and not ask.spec.placeholder
+
+
+def order(member: Member) -> tuple[bool, bool, int, int]:
+    return (in_running_gang(member), not member.ask.spec.allow_preempt_self, -member.ask.id, -member.index)

@@ -1,0 +1,136 @@
+"""Placement rules and ACLs: which queue takes an application."""
+
+import functools
+from typing import Any
+
+from muster.core.entities import Queue
+from muster.core.state import State
+from muster.model import limits
+from muster.model.base import shorten
+from muster.model.config import dynamic_queue, valid_queue_name
+from muster.model.inputs import AppSubmit
+from muster.model.queues import ROOT, Acl, Filter, QueueSpec, Rule
+
+DEFAULT_QUEUE = "root.default"
+
+
+class Rejected(Exception):
+    """The application is recorded, and goes from New to Rejected."""
+
+
+def choose_queue(state: State, submit: AppSubmit) -> tuple[Queue, list[QueueSpec]]:
+    """The leaf, or else its nearest existing ancestor with the queues to be created below that."""
+    passed_over = []
+    for rule in state.settings.rules:
+        if path := _rule_path(state, rule, submit):
+            if not (objection := _objection(state, path, rule.create, submit)):
+                return _creation(state, path)
+            passed_over.append(objection)
+    if DEFAULT_QUEUE in state.queues and not _objection(state, DEFAULT_QUEUE, False, submit):
+        return state.queues[DEFAULT_QUEUE], []
+    raise Rejected("; ".join(dict.fromkeys(passed_over)) or "no placement rule gives it a queue")
+
+
+def _rule_path(state: State, rule: Rule, submit: AppSubmit) -> str | None:
+    name = _rule_name(rule, submit).lower() if _passes(rule.filter, submit) else ""
+    if not name:
+        return None
+    if rule.name != "user" and (name.startswith(f"{ROOT}.") or (rule.name == "fixed" and name == ROOT)):
+        return _checked(name)
+    parent = _parent_path(state, rule.parent, submit) if rule.parent else ROOT
+    if parent is None:
+        return None
+    return _checked(f"{parent}.{name if rule.name == 'fixed' else name.replace('.', '_dot_')}")
+
+
+def _parent_path(state: State, rule: Rule, submit: AppSubmit) -> str | None:
+    path = _rule_path(state, rule, submit)
+    queue = state.queues.get(path or "")
+    if queue and queue.spec.leaf:
+        raise Rejected(f"the parent rule gives {path}, which is a leaf")
+    return path if queue or rule.create else None
+
+
+def _rule_name(rule: Rule, submit: AppSubmit) -> str:
+    match rule.name:
+        case "provided":
+            return submit.queue or ""
+        case "user":
+            return submit.user
+        case "tag":
+            return next((value for key, value in sorted(submit.tags.items()) if key.lower() == rule.value), "")
+        case "fixed":
+            return rule.value
+
+
+def _checked(path: str) -> str:
+    names = path.split(".")
+    if not all(map(valid_queue_name, names)):
+        raise Rejected(f"{shorten(path)!r} is no queue name: each part is 1 to 64 of letters, digits and _:#/@-")
+    if len(names) > limits.QUEUE_DEPTH:
+        raise Rejected(f"the queue {shorten(path)} is past the limit of {limits.QUEUE_DEPTH} levels")
+    return path
+
+
+def _passes(filter: Filter, submit: AppSubmit) -> bool:
+    listed = filter.users or filter.groups or filter.user_pattern or filter.group_pattern
+    hit = (
+        not listed
+        or _is_listed(submit.user, filter.users, filter.user_pattern)
+        or any(_is_listed(group, filter.groups, filter.group_pattern) for group in submit.groups)
+    )
+    return hit == filter.allow
+
+
+def _is_listed(name: str, names: tuple[str, ...], pattern: str | None) -> bool:
+    return name in names or (pattern is not None and _compiled(pattern).search(name) is not None)
+
+
+@functools.lru_cache(maxsize=256)
+def _compiled(pattern: str) -> Any:
+    import re2  # Few configurations have a pattern, and every command would pay for the import.
+
+    return re2.compile(pattern)
+
+
+def _nearest(state: State, path: str) -> Queue:
+    while path not in state.queues:
+        path = path.rpartition(".")[0]
+    return state.queues[path]
+
+
+def _objection(state: State, path: str, create: bool, submit: AppSubmit) -> str | None:
+    queue = _nearest(state, path)
+    if queue.name != path and not create:
+        return f"the queue {path} does not exist"
+    if queue.name == path and not queue.spec.leaf:
+        return f"{path} is a parent queue"
+    if queue.name == path and queue.draining:
+        return f"the queue {path} is draining"
+    if not any(
+        _admits(acl, submit) for above in queue.lineage for acl in (above.spec.submit_acl, above.spec.admin_acl)
+    ):
+        return f"no ACL lets {submit.user} submit to {path}"
+    return None
+
+
+def _admits(acl: Acl, submit: AppSubmit) -> bool:
+    return acl.everyone or submit.user in acl.users or any(group in acl.groups for group in submit.groups)
+
+
+def _creation(state: State, path: str) -> tuple[Queue, list[QueueSpec]]:
+    queue = _nearest(state, path)
+    missing = path.split(".")[len(queue.lineage) :]
+    if not missing:
+        return queue, []
+    if queue.spec.leaf or queue.draining:
+        raise Rejected(f"{path} cannot be created: {queue.name} is {'a leaf' if queue.spec.leaf else 'draining'}")
+    if len(state.queues) + len(missing) > limits.QUEUES:
+        raise Rejected(f"{path} cannot be created: the pool is at its limit of {limits.QUEUES} queues")
+    template = next((above.spec.template for above in queue.lineage if above.spec.template), None)
+    specs, parent = [], queue.spec
+    for name in missing:
+        child = f"{parent.path}.{name}"
+        parent = dynamic_queue(child, child == path, parent, template if child == path else None)
+        specs.append(parent)
+    return queue, specs

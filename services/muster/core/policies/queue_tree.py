@@ -1,0 +1,34 @@
+"""The life of queues that are not, or no longer, in the configuration."""
+
+from collections.abc import Iterator
+
+from muster.core.entities import Queue
+from muster.core.state import Events, State
+from muster.model.base import SECOND
+from muster.model.events import QueueRemoved, TimerSet
+from muster.model.states import TimerKind
+
+EMPTY_QUEUE_DELAY = 10 * SECOND
+
+
+def subtree(queue: Queue) -> Iterator[Queue]:
+    """Parents first."""
+    yield queue
+    for child in queue.children.values():
+        yield from subtree(child)
+
+
+def is_disposable(queue: Queue) -> bool:
+    return (queue.draining or queue.spec.dynamic) and not queue.live_apps and not queue.children
+
+
+def retire_if_empty(state: State, leaf: Queue | None) -> Events:
+    if leaf and is_disposable(leaf):
+        yield TimerSet(kind=TimerKind.EMPTY_QUEUE, subject=leaf.name, deadline=state.time + EMPTY_QUEUE_DELAY)
+
+
+def remove_if_empty(queue: Queue) -> Events:
+    for ancestor in queue.lineage:
+        if not is_disposable(ancestor):
+            return
+        yield QueueRemoved(queue=ancestor.name)

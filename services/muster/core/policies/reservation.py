@@ -1,0 +1,82 @@
+"""Node reservation, the cure for fragmentation: the cluster has the room that a member needs, but no one node has."""
+
+from collections.abc import Iterator
+
+from muster.core.entities import Ask, Keep, Node
+from muster.core.index.cohorts import unkept_members
+from muster.core.index.indexes import Indexes
+from muster.core.index.nodes import NodeIndex, Slot
+from muster.core.index.ranking import Rank
+from muster.core.placing import place
+from muster.core.policies import quotas, stateaware
+from muster.core.policies.outlook import is_gathering
+from muster.core.releasing import end_keeps
+from muster.core.room import Room, Size
+from muster.core.state import Events, State
+from muster.model.events import NodeReserved
+from muster.model.limits import MEMBERS_PER_EVENT
+
+_PRECISION = 2**48
+
+
+def reservable(state: State, nodes: NodeIndex, ask: Ask) -> list[Node]:
+    """The best nodes, one for each member that has none."""
+    size = ask.size
+
+    def rank(node: Node) -> Rank | None:
+        if node.claims or not node.capacity.covers(size) or (state.turns and _gang_in_the_way(node, size)):
+            return None
+        free = node.room.amounts
+        surplus = sum((free[r] - amount) * _PRECISION // free[r] for r, amount in size.items() if free[r] > amount)
+        return (surplus, nodes.slots[node].score)
+
+    ranking = nodes.ranked(("reservation", size), nodes.unkept, rank)
+    return [node for _, _, node in ranking[: min(unkept_members(state, ask), MEMBERS_PER_EVENT)]]
+
+
+def _gang_in_the_way(node: Node, size: Size) -> bool:
+    room = Room.empty_node(node.capacity)
+    for member in filter(is_gathering, node.members.values()):
+        room.take(member.ask.size, member.devices)
+    return not room.fits(size)
+
+
+def reserve(state: State, ask: Ask, nodes: list[Node]) -> Events:
+    for node in nodes:
+        yield NodeReserved(**ask.ref, keep=state.next_seq, node=node.name)
+
+
+def serve(indexes: Indexes) -> Iterator[Events]:
+    """Decisions that place members with a reservation, the oldest first: on their own node, or else on any."""
+    state, nodes = indexes.state, indexes.nodes
+    due, indexes.reservations_due = indexes.reservations_due, {}
+    for keep in sorted((node.reservation for node in due if node.reservation), key=lambda keep: keep.id):
+        if keep.id not in state.keeps:
+            continue
+        assert keep.node
+        if stateaware.is_left_out(state, keep.ask.app):
+            yield end_keeps([keep], "it is not its turn")
+        elif nodes.slots[keep.node].room.fits(keep.ask.size):
+            yield _use(state, keep, nodes.slots[keep.node])
+    while found := _oldest_that_fits_elsewhere(state, nodes):
+        yield _use(state, *found)
+
+
+def _oldest_that_fits_elsewhere(state: State, nodes: NodeIndex) -> tuple[Keep, Slot] | None:
+    best = None
+    for size, keeps in state.reservations.items():
+        keep = next(iter(keeps.values()))
+        if (best is None or keep.id < best[0].id) and (slot := nodes.first_fit(size)):
+            best = (keep, slot)
+    return best
+
+
+def _use(state: State, keep: Keep, slot: Slot) -> Events:
+    """A reservation holds no quota. If that has gone meanwhile, the node must not stand idle for it."""
+    ask = keep.ask
+    if not quotas.admits(state, ask, ask.size) or not quotas.fits_cluster(state, ask.size):
+        yield from end_keeps([keep], "a node has room, but its queue or limit has none")
+        return
+    devices = slot.room.choose_devices(ask.size)
+    yield from end_keeps([keep], "the member is placed")
+    yield from place(state, ask, slot.node, devices)

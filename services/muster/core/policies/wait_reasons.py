@@ -1,0 +1,137 @@
+"""Why an ask that is pending after a settled pass is so."""
+
+from collections import Counter
+
+from msgspec.structs import replace
+
+from muster.core.entities import Ask, Quota
+from muster.core.index.nodes import NodeIndex
+from muster.core.policies import gang_turns, quotas, stateaware
+from muster.core.state import State
+from muster.model.details import WaitReason
+from muster.model.limits import AMOUNT
+from muster.model.quantities import Amounts, add
+from muster.model.states import GangPhase, WaitKind
+
+_QUOTA_KINDS = {"queue": WaitKind.QUEUE_MAX, "user": WaitKind.USER_LIMIT, "group": WaitKind.GROUP_LIMIT}
+
+
+def with_its_gang(ask: Ask) -> list[Ask]:
+    """A gang's placeholders wait together."""
+    return [group for group in ask.app.groups if group.pending] if ask.spec.placeholder else [ask]
+
+
+def shortfall(ask: Ask) -> Amounts:
+    if not ask.spec.placeholder:
+        return ask.size
+    total: Amounts = {}
+    for group in with_its_gang(ask):
+        add(total, group.size, group.pending)
+    return total
+
+
+def likeness(state: State, ask: Ask) -> tuple[object, ...]:
+    """All that `reason_of` reads of an ask, in names and numbers: asks with equal likeness have equal reasons."""
+    app = ask.app
+    if own := _own_reason(ask):
+        return (app.submission, str(own.kind), own.blocker)
+    if _is_privileged(state, ask):
+        return (ask.holder.id,)
+    caps = app.caps
+    return (
+        ask.leaf.name,
+        [quota.name for quota in caps],
+        [(dict(each.size), each.pending if ask.spec.placeholder else None) for each in with_its_gang(ask)],
+        any(quota.max_applications for quota in caps) and quotas.would_start(app),
+        stateaware.is_left_out(state, app),
+    )
+
+
+def _is_privileged(state: State, ask: Ask) -> bool:
+    if ask.spec.placeholder:
+        return ask.app.submission in state.turns
+    return any(hold.quota and not quotas.exceeded(hold.quota, ask.size) for hold in ask.holds.values())
+
+
+def reason_of(state: State, ask: Ask) -> WaitReason:
+    """The counts of nodes are left to `with_node_counts`, since they cost more and are seldom needed."""
+    app, size = ask.app, shortfall(ask)
+    if own := _own_reason(ask):
+        return own
+    if stateaware.is_left_out(state, app):
+        first = stateaware.goes_first(state, ask.leaf)
+        return WaitReason(kind=WaitKind.STATE_AWARE, blocker=ask.leaf.name, other=first.name if first else None)
+    if quotas.would_start(app) and (full := quotas.full_of_apps(app.caps)):
+        return WaitReason(
+            kind=WaitKind.MAX_APPLICATIONS, blocker=full.name, used=full.running_apps, limit=full.max_applications
+        )
+    if reason := _quota_reason(ask, size, _is_privileged(state, ask)):
+        return reason
+    if not all(any(node.covers(each.size) for node in state.open_capacities) for each in with_its_gang(ask)):
+        return WaitReason(kind=WaitKind.NODES_TOO_SMALL)
+    if ask.spec.placeholder and (rival := gang_turns.rival(state, app)):
+        return WaitReason(kind=WaitKind.GANG_TURN, blocker=rival.name, other=rival.name)
+    return WaitReason(kind=WaitKind.NODES_FULL)
+
+
+def _own_reason(ask: Ask) -> WaitReason | None:
+    app = ask.app
+    if ask.ready:
+        return None
+    if app.in_phase(GangPhase.GATHERING) or app.in_phase(GangPhase.RESTARTING):
+        wanted = sum(group.spec.count for group in app.groups)
+        return WaitReason(kind=WaitKind.GANG_INCOMPLETE, blocker=app.name, used=app.placeholders, limit=wanted)
+    if awaited := next((awaited for awaited in ask.awaits if not awaited.done), None):
+        return WaitReason(
+            kind=WaitKind.AFTER, blocker=awaited.spec.ask, used=awaited.succeeded, limit=awaited.spec.count
+        )
+    return WaitReason(
+        kind=WaitKind.MAX_PARALLEL, blocker=ask.spec.ask, used=len(ask.placed), limit=ask.spec.max_parallel
+    )
+
+
+def _quota_reason(ask: Ask, size: Amounts, privileged: bool) -> WaitReason | None:
+    caps = ask.app.caps
+    for quota in caps:
+        if resource := quotas.exceeded(quota, size):
+            return _with_amounts(_QUOTA_KINDS[quota.kind], quota, resource, size)
+    for quota in caps:
+        if quota.hold and quotas.crowded(quota, size) and (not privileged or quotas.yields_to_hold(ask, quota)):
+            return WaitReason(kind=WaitKind.QUOTA_HELD, blocker=quota.name, other=quota.hold.ask.app.name)
+    return None
+
+
+def _with_amounts(kind: WaitKind, quota: Quota, resource: str, size: Amounts) -> WaitReason:
+    used = quota.allocated.get(resource, 0) + quota.claimed.get(resource, 0)
+    return WaitReason(
+        kind=kind,
+        blocker=quota.name,
+        resource=resource,
+        asked=min(size[resource], AMOUNT),
+        used=min(used, AMOUNT),
+        limit=quota.max[resource],
+    )
+
+
+def with_node_counts(state: State, nodes: NodeIndex, ask: Ask, reason: WaitReason) -> WaitReason:
+    if reason.kind not in (WaitKind.NODES_FULL, WaitKind.NODES_TOO_SMALL):
+        return reason
+    sizes = [each.size for each in with_its_gang(ask)]
+    cordoned = sum(name in state.nodes for name in state.cordons)
+    counts = {"total": len(state.nodes), "cordoned": cordoned}
+    counts["unresponsive"] = len(state.nodes) - len(nodes.slots) - cordoned
+    short: Counter[str] = Counter()
+    if reason.kind is WaitKind.NODES_TOO_SMALL:
+        size = next(size for size in sizes if not any(node.covers(size) for node in state.open_capacities))
+        for capacity, count in state.open_capacities.items():
+            short.update({resource: count for resource in size if capacity.get(resource, 0) < size[resource]})
+    else:
+        size = next((size for size in sizes if nodes.first_fit(size) is None), sizes[0])
+        short.update({resource: nodes.count_short(resource, amount) for resource, amount in size.items()})
+        counts["kept"] = len(nodes.kept_with_room(size))
+    return replace(
+        reason,
+        short={resource: count for resource, count in sorted(short.items()) if count},
+        nodes={name: count for name, count in counts.items() if count},
+        asked=sum(group.pending for group in ask.app.groups) if ask.spec.placeholder else None,
+    )

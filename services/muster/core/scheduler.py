@@ -1,0 +1,112 @@
+"""The core's one door. Time and inputs go in; entries of the log come out, already folded into the state."""
+
+from collections.abc import Iterable
+
+from muster.core.fold import apply
+from muster.core.handlers import answering, reload, timers
+from muster.core.index.indexes import Indexes
+from muster.core.scheduling import Pass
+from muster.core.state import Events, State
+from muster.model.config import default_config
+from muster.model.events import EngineStarted, Entry, Event, MembersPlaced, TimerFired
+from muster.model.limits import MEMBERS_PER_EVENT
+from muster.model.refusals import Delivery
+from muster.model.states import TimerKind
+from muster.version import LOG_FORMAT, VERSION
+
+
+class Scheduler:
+    """After an exception, or if its entries could not be stored, it is ahead of the log and must be dropped."""
+
+    def __init__(self, state: State, pool: str = "default") -> None:
+        self.state = state
+        self._pool = pool
+        self._indexes: Indexes | None = None
+        self._entries: list[Entry] = []
+
+    @property
+    def settled(self) -> bool:
+        """No pass is called for until the next input or deadline."""
+        return self.state.settled
+
+    def start(self, now: int, voided: int = 0) -> None:
+        def started() -> Events:
+            yield EngineStarted(version=VERSION, format=LOG_FORMAT, follows=self.state.seq, voided=voided)
+            if not self.state.queues:
+                yield from reload.configure(self.state, default_config())
+
+        self._advance(now)
+        self._record(started())
+
+    def answer(self, now: int, delivery: Delivery) -> None:
+        self._advance(now)
+        self._record(answering.answer(self.state, delivery, self._pool))
+
+    def fire_timers(self, now: int, horizon: int | None = None) -> None:
+        """Fire what is due. A `horizon` holds back timers that inputs not yet read might have cancelled."""
+        state = self.state
+        due = now if horizon is None else min(now, horizon)
+        while (first := state.timers.first()) and first[0] <= due:
+            self._fire(now, first[0], *first[1])
+        if state.settled and (recheck := self._next_recheck()) is not None and recheck <= due:
+            self._fire(now, recheck, TimerKind.RECHECK, 0)
+
+    def schedule(self, now: int) -> None:
+        state = self.state
+        if state.settled:
+            return
+        self._advance(now)
+        if self._indexes is None or state.changes.configuration:
+            self._indexes = Indexes(state, state.time)
+        else:
+            self._indexes.advance(state.time)
+        self._record(Pass(self._indexes).run())
+
+    def next_deadline(self) -> int | None:
+        state = self.state
+        if not state.settled:
+            return state.time
+        timer = state.timers.first()
+        return min((time for time in (timer and timer[0], self._next_recheck()) if time is not None), default=None)
+
+    def take(self) -> list[Entry]:
+        entries, self._entries = self._entries, []
+        return entries
+
+    def _advance(self, now: int) -> None:
+        # Decisions read the time before their first event is folded, and that event carries this same time.
+        self.state.time = max(self.state.time, now)
+
+    def _next_recheck(self) -> int | None:
+        state = self.state
+        if not state.queues:
+            return None
+        if self._indexes is None:
+            self._indexes = Indexes(state, state.passed_at)
+        ripening = self._indexes.backlog.ripening.first()
+        return min((time for time in (ripening and ripening[0], state.review_at) if time is not None), default=None)
+
+    def _fire(self, now: int, deadline: int, kind: TimerKind, subject: int | str) -> None:
+        def fired() -> Events:
+            yield TimerFired(kind=kind, subject=subject, deadline=deadline)
+            yield from timers.fire(self.state, kind, subject)
+
+        self._advance(now)
+        self._record(fired())
+
+    def _record(self, events: Iterable[Event]) -> None:
+        """Fold each event as it is yielded. A run of placements of one ask becomes one entry."""
+        state, cause = self.state, self.state.next_seq
+        run: MembersPlaced | None = None
+        for event in events:
+            if type(event) is not MembersPlaced:
+                run = None
+            elif run and run.ask_id == event.ask_id and len(run.members) < MEMBERS_PER_EVENT:
+                apply(state, Entry(state.seq, state.time, cause, event))
+                run.members.extend(event.members)
+                continue
+            else:
+                run = event
+            entry = Entry(state.next_seq, state.time, cause, event)
+            apply(state, entry)
+            self._entries.append(entry)

@@ -1,0 +1,93 @@
+"""One scheduling pass: decision after decision, until none is left or the pass reaches its bound."""
+
+from collections.abc import Iterator
+
+from muster.core.attempt import Attempts, Stuck
+from muster.core.index.indexes import Indexes
+from muster.core.index.obstacles import Until
+from muster.core.policies import hold, replacement, reservation
+from muster.core.policies.preemption import claims
+from muster.core.state import Events
+from muster.model.base import SECOND
+from muster.model.events import PassEnded
+
+DECISIONS_PER_PASS = 2_000
+REVIEW_INTERVAL = 10 * SECOND
+"""A search for victims is costly, so an ask that found none tries again this long after a change, not at each."""
+
+
+class Pass:
+    def __init__(self, indexes: Indexes) -> None:
+        self._indexes, self._state = indexes, indexes.state
+        review_at = self._state.review_at
+        self._review = review_at is not None and review_at <= self._state.time
+        self._decided = 0
+
+    def run(self) -> Events:
+        for decision in self._decisions():
+            acted = False
+            for event in decision:
+                acted = True
+                yield event
+            if acted:
+                self._indexes.refresh()
+                self._decided += 1
+                if self._decided == DECISIONS_PER_PASS:
+                    yield PassEnded(settled=False, review_at=self._state.review_at)
+                    return
+        yield from self._indexes.lines.explain()
+        yield PassEnded(settled=True, review_at=self._next_review())
+
+    def _next_review(self) -> int | None:
+        if not self._indexes.backlog.preemptors:
+            return None
+        if self._review:
+            return None  # Its last round decided nothing, so another try needs another change.
+        return self._state.review_at or self._state.time + REVIEW_INTERVAL
+
+    def _decisions(self) -> Iterator[Events]:
+        """In rounds, because a placement can make a victim, or cost a holder its quota, with no room freed."""
+        indexes, backlog = self._indexes, self._indexes.backlog
+        decided_before = -1
+        while decided_before != self._decided:
+            decided_before = self._decided
+            attempts = Attempts(indexes, self._review)
+            for cohort in backlog.preemptors:
+                if attempts.may_preempt(cohort.traits):
+                    backlog.retry(cohort)
+            backlog.walk.obstacles.lift(Until.ANYTHING_EASES)
+            indexes.eased = True
+            yield from self._round(attempts)
+
+    def _round(self, attempts: Attempts) -> Iterator[Events]:
+        indexes, backlog = self._indexes, self._indexes.backlog
+        while True:
+            while indexes.eased:
+                indexes.eased, decided_before = False, self._decided
+                yield from self._privileged()
+                if self._decided != decided_before:
+                    indexes.eased = True
+                    attempts.forget_search()
+            cohort = backlog.walk.first()
+            if cohort is None:
+                return
+            outcome = attempts.attempt(cohort)
+            if isinstance(outcome, Stuck):
+                backlog.block(cohort, outcome.obstacles, outcome.watch)
+            else:
+                yield outcome
+
+    def _privileged(self) -> Iterator[Events]:
+        """Before the walk: asks that have room kept for them, then those that have placeholders."""
+        indexes, state, decided_before = self._indexes, self._state, self._decided
+        yield from hold.review_quota_holds(indexes)
+        yield hold.review(indexes)
+        if self._decided != decided_before:
+            return  # What follows needs to know which nodes are held.
+        yield from claims.serve(state, indexes.nodes)
+        yield from reservation.serve(indexes)
+        for ask in sorted(indexes.replacing, key=lambda ask: (-ask.spec.priority, ask.id)):
+            decided_before = -1
+            while ask in indexes.replacing and decided_before != self._decided:
+                decided_before = self._decided
+                yield replacement.replace_one(state, indexes.nodes, ask)

@@ -1,0 +1,107 @@
+"""All that the log says about a pool at one moment. Only the fold changes it."""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from muster.core.deadlines import Deadlines
+from muster.core.entities import App, Ask, Keep, Member, Node, Queue, Quota
+from muster.core.room import Size
+from muster.model.details import WaitReason
+from muster.model.events import Event
+from muster.model.quantities import Amounts
+from muster.model.queues import ROOT, PoolSettings
+from muster.model.refusals import Refusal
+from muster.model.states import TimerKind
+
+Events = Iterator[Event]
+"""A decision. Each event is folded before the generator resumes, so the decision always reads the present state."""
+
+
+class Answer(NamedTuple):
+    seq: int
+    time: int
+    refusal: Refusal | None
+    rejection: str | None
+
+
+@dataclass(slots=True)
+class Line:
+    reason: WaitReason
+    asks: int = 0
+
+
+@dataclass(slots=True)
+class Changes:
+    """What the fold has touched since the indexes last looked. Dictionaries stand in for sets, to keep an order."""
+
+    asks: dict[Ask, None] = field(default_factory=dict)
+    apps: dict[App, None] = field(default_factory=dict)
+    nodes: dict[Node, bool] = field(default_factory=dict)
+    """True if the node may now take something that it could not before."""
+    eased: dict[Quota, None] = field(default_factory=dict)
+    """Quotas that may now admit something that they did not before."""
+    fleet: bool = False
+    """A node came, went, changed its size, or opened or closed."""
+    gathering: bool = False
+    """The gangs that have a turn, or the placeholders that they hold, changed."""
+    hold: bool = False
+    configuration: bool = False
+
+    def touch_asks(self, app: App) -> None:
+        for ask in (*app.groups, *app.asks.values()):
+            if ask.pending:
+                self.asks[ask] = None
+
+
+@dataclass(slots=True, repr=False)
+class State:
+    seq: int = 0
+    time: int = 0
+    offsets: dict[str, int] = field(default_factory=dict)
+    """The next offset to read, by input topic."""
+    answers: dict[str, OrderedDict[str, Answer]] = field(default_factory=dict)
+    """By topic and id, the oldest first."""
+    timers: Deadlines[tuple[TimerKind, int | str]] = field(default_factory=Deadlines)
+    settled: bool = True
+    passed_at: int = -1
+    review_at: int | None = None
+
+    settings: PoolSettings = field(default_factory=lambda: PoolSettings(node_weights={}))
+    queues: dict[str, Queue] = field(default_factory=dict)
+    allowances: dict[str, Quota] = field(default_factory=dict)
+
+    nodes: dict[str, Node] = field(default_factory=dict)
+    cordons: set[str] = field(default_factory=set)
+    unresponsive: set[str] = field(default_factory=set)
+    capacity: Amounts = field(default_factory=dict)
+    open_capacities: dict[Size, int] = field(default_factory=dict)
+    """How many open nodes there are of each size."""
+    unconfirmed: dict[int, Node] = field(default_factory=dict)
+    """Placements released without their node's word, until it reports."""
+
+    apps: dict[str, App] = field(default_factory=dict)
+    submissions: dict[int, App] = field(default_factory=dict)
+    asks: dict[int, Ask] = field(default_factory=dict)
+    members: dict[int, Member] = field(default_factory=dict)
+    next_placement: int = 1
+    turns: dict[int, App] = field(default_factory=dict)
+    lines: dict[int, Line] = field(default_factory=dict)
+
+    keeps: dict[int, Keep] = field(default_factory=dict)
+    claims: dict[int, Keep] = field(default_factory=dict)
+    reservations: dict[Size, dict[int, Keep]] = field(default_factory=dict)
+    quota_holds: dict[int, Keep] = field(default_factory=dict)
+    hold: Keep | None = None
+
+    changes: Changes = field(default_factory=Changes)
+
+    @property
+    def root(self) -> Queue:
+        return self.queues[ROOT]
+
+    @property
+    def next_seq(self) -> int:
+        """The sequence number of the next event, which is the id of whatever that event begins."""
+        return self.seq + 1

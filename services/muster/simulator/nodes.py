@@ -1,0 +1,73 @@
+"""Nodes that run nothing: they confirm every start and stop at once, and finish a member after its `duration`."""
+
+from muster.core.deadlines import Deadlines
+from muster.core.releasing import chunks
+from muster.model import events
+from muster.model.events import Entry
+from muster.model.inputs import AllocationFinish, AllocationStart, Input
+
+_STOPPED_BY_SIGTERM = 143
+
+
+class SimulatedNodes:
+    """Follows the log like any other client. `speed` divides the durations."""
+
+    def __init__(self, speed: float = 1.0) -> None:
+        self._speed = speed
+        self._durations: dict[int, dict[int, int]] = {}
+        """By submission and ask id."""
+        self._starting: dict[int, None] = {}
+        self._stopping: dict[int, None] = {}
+        self._finishes: Deadlines[int] = Deadlines()
+        self._time = 0
+
+    def observe(self, entry: Entry) -> None:
+        self._time, event = entry.time, entry.event
+        match event:
+            case events.MembersPlaced(placeholder=False):
+                duration = self._durations.get(event.submission, {}).get(event.ask_id)
+                for member in event.members:
+                    self._starting[member.placement] = None
+                    if duration is not None:
+                        self._finishes.set(member.placement, entry.time + duration)
+            case events.AppStateChanged() if event.result:
+                self._durations.pop(event.submission, None)
+            case events.AskAdded() if event.duration is not None:
+                self._durations.setdefault(event.submission, {})[event.ask_id] = round(event.duration / self._speed)
+            case events.MembersStarted():
+                for placement in event.placements:
+                    self._starting.pop(placement, None)
+            case events.MembersStopping():
+                self._forget(event.placements)
+                self._stopping.update(dict.fromkeys(event.placements))
+            case events.MembersReleased():
+                self._forget(event.placements)
+
+    def _forget(self, placements: list[int]) -> None:
+        for placement in placements:
+            self._starting.pop(placement, None)
+            self._stopping.pop(placement, None)
+            self._finishes.set(placement, None)
+
+    def next_time(self) -> int | None:
+        if self._starting or self._stopping:
+            return self._time
+        first = self._finishes.first()
+        return first[0] if first else None
+
+    def due(self, now: int) -> list[Input]:
+        """The reports that are due, each given once."""
+        finished = []
+        while (first := self._finishes.first()) and first[0] <= now:
+            finished.append(first[1])
+            self._finishes.set(first[1], None)
+        started, stopped = list(self._starting), list(self._stopping)
+        self._starting, self._stopping = {}, {}
+        return [
+            *(AllocationStart(placements=tuple(some)) for some in chunks(started)),
+            *(AllocationFinish(placements=tuple(some)) for some in chunks(finished)),
+            *(
+                AllocationFinish(placements=tuple(some), exit_code=_STOPPED_BY_SIGTERM, cause="signal")
+                for some in chunks(stopped)
+            ),
+        ]

@@ -1,0 +1,95 @@
+"""Messy workloads. `checked_run` itself holds the invariants, replay equal to live state, and that a scheduler
+which loses every cache before every pass writes the same log."""
+
+import os
+from collections import Counter
+
+import pytest
+
+from muster.core.fold import apply
+from muster.core.room import Room
+from muster.core.state import State
+from muster.model import events
+from muster.model.base import SECOND
+from muster.model.states import PREEMPTIONS, AppState, GangPhase
+from tests.core.cluster import checked_run
+from tests.core.workloads import messy_workload
+
+SEEDS = range(int(os.environ.get("MUSTER_TEST_SEEDS", "60")))
+seeded = pytest.mark.parametrize("seed", SEEDS)
+A_MONTH = 30 * 86_400 * SECOND
+
+
+@seeded
+def test_every_input_is_answered_once_and_the_pool_comes_to_rest(seed):
+    inputs = messy_workload(seed)
+    simulation, log = checked_run(inputs, A_MONTH)
+    answered = Counter(entry.event.offset for entry in log if isinstance(entry.event, events.InputAnswered))
+    assert sorted(answered) == list(range(len(answered))) and set(answered.values()) == {1}
+    assert len(answered) >= len(inputs)
+    assert simulation.scheduler.next_deadline() is None
+
+
+@seeded
+def test_nodes_that_never_answer_break_nothing(seed):
+    simulation, _ = checked_run(messy_workload(seed), A_MONTH, silent=True)
+    assert simulation.scheduler.next_deadline() is None
+
+
+@seeded
+def test_whatever_fits_is_eventually_placed(seed):
+    simulation, _ = checked_run(messy_workload(seed, endless=False), A_MONTH)
+    state = simulation.scheduler.state
+    assert not state.members
+    assert [ask.ref for ask in state.asks.values() if ask.ready and _could_run(state, ask)] == []
+
+
+def _could_run(state, ask):
+    """A naive model of an empty cluster."""
+    app = ask.app
+    fits_a_node = any(node.open and Room.empty_node(node.capacity).fits(ask.size) for node in state.nodes.values())
+    fits_quotas = all(ask.size.get(name, 0) <= cap for quota in app.quotas for name, cap in quota.max.items())
+    older = (other for other in ask.leaf.apps.values() if other.submission < app.submission)
+    behind = any(
+        other.state is AppState.ACCEPTED and any(a.ready for a in (*other.asks.values(), *other.groups))
+        for other in older
+    )
+    out_of_turn = ask.leaf.spec.policy.sort == "stateaware" and app.state is AppState.ACCEPTED and behind
+    # An app counts against maxapplications while it is Running, even if all that it has left can never be placed.
+    no_slot = not app.running and any(0 < quota.max_applications <= quota.running_apps for quota in app.quotas)
+    return fits_a_node and fits_quotas and not out_of_turn and not no_slot
+
+
+@seeded
+def test_no_two_competing_gangs_hold_a_part_each(seed):
+    inputs = [input for input in messy_workload(seed) if b'"node.' not in input.payload or input.at == 0]
+    _, log = checked_run(inputs, A_MONTH)
+    state = State()
+    for entry in log:
+        apply(state, entry)
+        if isinstance(entry.event, events.PassEnded):
+            partial = [app for app in state.apps.values() if app.in_phase(GangPhase.GATHERING) and app.placeholders]
+            for node in state.nodes.values():
+                wanting = [app for app in partial if any(node.capacity.covers(group.size) for group in app.groups)]
+                assert len(wanting) <= 1 or not node.open
+
+
+@seeded
+def test_preemption_settles(seed):
+    """Members run for ever and are always requeued, so only preemption's own laws can end the taking."""
+    inputs = [
+        input._replace(payload=input.payload.replace(b'"duration"', b'"gracePeriod"'))
+        for input in messy_workload(seed)
+        if b"timeLimit" not in input.payload
+    ]
+    _, log = checked_run(inputs, inputs[-1].at + 7200 * SECOND)
+    stops = (entry for entry in log if isinstance(entry.event, events.MembersStopping))
+    late = [
+        entry for entry in stops if entry.event.reason in PREEMPTIONS and entry.time > inputs[-1].at + 5000 * SECOND
+    ]
+    assert late == []
+
+
+def test_the_workloads_reach_every_kind_of_event():
+    seen = {type(entry.event) for seed in range(25) for entry in checked_run(messy_workload(seed))[1]}
+    assert seen == set(events.EVENT_TYPES.values())

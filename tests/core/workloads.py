@@ -1,0 +1,168 @@
+"""Seeded workloads that are messy on purpose: every feature at once, with repeats, stale reports and garbage."""
+
+import random
+
+from tests.core.cluster import config, do, finish, node, queue, submit, timed, work
+
+USERS = ["ada", "bo", "cy"]
+LEAVES = ["root.p.a", "root.p.b", "root.q.c", "root.q.d", "root.e", "root.made.x", "root.made.y"]
+
+
+def messy_workload(seed, *, preemption=True, endless=True):
+    """Without `endless`, every member has a duration, so the cluster drains."""
+    return _Workload(random.Random(seed), preemption, endless).inputs()
+
+
+class _Workload:
+    def __init__(self, rng, preemption, endless):
+        self.rng, self.preemption, self.endless = rng, preemption, endless
+        self.nodes = [f"n{number}" for number in range(rng.randint(1, 6))]
+        self.apps = [f"app{number}" for number in range(rng.randint(4, 40))]
+        self.gang_share = rng.choice([0, 0.2, 0.6])
+        self.limit_share = rng.choice([0, 0.4, 0.9])
+        self.max_share = rng.choice([0, 0.3, 0.7])
+
+    def maybe(self, chance, value):
+        return value if self.rng.random() < chance else None
+
+    def inputs(self):
+        rng, now = self.rng, 0
+        inputs = [timed(0, input) for input in (self.config(), *map(self.node, self.nodes))]
+        kinds = [self.submit, self.ask, self.ending, self.report, self.node_change, self.config, self.garbage]
+        for _ in range(rng.randint(20, 120)):
+            now += rng.choice([0, 0, 0, 0.5, 1, 3, 10, 40])
+            inputs.append(timed(now, rng.choices(kinds, [12, 4, 3, 5, 3, 0.7, 0.5])[0]()))
+            if rng.random() < 0.05:
+                inputs.append(inputs[-1])
+        return inputs
+
+    def properties(self):
+        choices = {
+            "application.sort.policy": ["fifo", "fair", "stateaware"],
+            "application.sort.priority": ["disabled"],
+            "priority.policy": ["fence"],
+            "priority.offset": ["-5", "5"],
+            "preemption.policy": ["fence", "disabled", "protected"],
+            "preemption.delay": ["1s", "5s"],
+            "starvation.delay": ["0s", "5s", "20s", "off"],
+            "quota.preemption.delay": ["5s"],
+        }
+        often = ("preemption.delay", "starvation.delay", "quota.preemption.delay")
+        chosen = (key for key in choices if self.rng.random() < (0.4 if key in often else 0.12))
+        return {key: self.rng.choice(choices[key]) for key in chosen}
+
+    def leaf(self, name):
+        rng = self.rng
+        limit = {
+            rng.choice(["users", "groups"]): [rng.choice(USERS)],
+            **rng.choice([{"maxresources": {"vcore": 4}}, {"maxapplications": 1}]),
+        }
+        return queue(
+            name,
+            guaranteed=self.maybe(0.6, rng.choice([2, 4, {"vcore": 4, "gpu": 1}])),
+            max=self.maybe(self.max_share, rng.randint(4, 10)),
+            properties=self.properties(),
+            limits=[limit] if rng.random() < 0.2 else [],
+            maxapplications=self.maybe(0.2, rng.randint(1, 3)) or 0,
+        )
+
+    def config(self):
+        rng = self.rng
+        parents = [
+            queue(
+                name,
+                *map(self.leaf, leaves),
+                guaranteed=self.maybe(0.3, 8),
+                max=self.maybe(self.max_share, rng.randint(10, 14)),
+                properties=self.properties(),
+            )
+            for name, leaves in (("p", "ab"), ("q", "cd"))
+        ]
+        made = queue("made", parent=True, childtemplate={"resources": {"max": {"vcore": 8}}})
+        return config(
+            *(each for each in (*parents, self.leaf("e"), made) if rng.random() < 0.93),
+            placementrules=[{"name": "provided", "create": True}],
+            nodesortpolicy={"type": rng.choice(["fair", "binpacking"])},
+            preemption={"enabled": self.preemption, "quotapreemptionenabled": self.preemption},
+        )
+
+    def capacity(self):
+        return {"cpu": self.rng.choice([4, 8, 8, 16]), "memory": "32Gi", "gpu": self.rng.choice([0, 2, 4])}
+
+    def node(self, name):
+        return node(name, startTimeout=self.maybe(0.3, 15), **self.capacity())
+
+    def work(self, name, **fields):
+        rng = self.rng
+        options = {
+            "cpu": rng.choice([0.5, 1, 1, 2, 3, 4, 7]),
+            "gpu": rng.choice([0, 0, 0, 0, 0.3, 0.6, 1, 2]),
+            "memory": rng.choice([0, "4Gi"]),
+            "count": rng.choice([1, 1, 2, 3, 8]),
+            "duration": None if self.endless and rng.random() < 0.15 else rng.choice([0, 1, 7, 30, 90, 200]),
+            "priority": self.maybe(0.3, rng.choice([-1, 3, 10])),
+            "timeLimit": self.maybe(self.limit_share, rng.choice([7, 50, 100, 300])),
+            "retries": self.maybe(0.3, 2),
+            "requeue": self.maybe(0.5, True),
+            "maxParallel": self.maybe(0.1, 2),
+            "allowPreemptSelf": self.maybe(0.1, False),
+            "allowPreemptOther": self.maybe(0.1, False),
+        }
+        return work(name, **{key: value for key, value in (options | fields).items() if value is not None})
+
+    def submit(self):
+        rng = self.rng
+        asks = [self.work("w0")] + [self.work("w1", after=self.maybe(0.4, ["w0"]))] * (rng.random() < 0.3)
+        fields = {"queue": rng.choice(LEAVES), "user": rng.choice(USERS), "groups": [rng.choice(USERS)]}
+        if rng.random() < self.gang_share:
+            groups = [
+                {"name": f"g{n}", "minMember": rng.randint(1, 4), "minResource": {"cpu": rng.randint(1, 4), "gpu": gpu}}
+                for n, gpu in enumerate(rng.choices([0, 0, 0.5, 1], k=rng.randint(1, 2)))
+            ]
+            for group in groups:
+                alike = {**group["minResource"], "memory": 0, "count": group["minMember"]}
+                asks.append(self.work(group["name"], taskGroup=group["name"], **(self.maybe(0.8, alike) or {})))
+            fields |= {
+                "taskGroups": groups,
+                "gangSchedulingStyle": rng.choice(["Hard", "Soft"]),
+                "placeholderTimeoutInSeconds": rng.choice([10, 100, 1000]),
+                "gangRetries": self.maybe(0.5, rng.randint(0, 2)),
+                "priority": rng.choice([0, 0, 3]),
+            }
+        return submit(rng.choice(self.apps), *asks, autoComplete=rng.random() < 0.3, **fields)
+
+    def ask(self):
+        name = self.rng.choice(["w1", "w2", "w3"])
+        return do("ask.add", app=self.rng.choice(self.apps), **self.work(name, after=self.maybe(0.2, ["w0"])))
+
+    def ending(self):
+        app = self.rng.choice(self.apps)
+        cancel = do("ask.cancel", app=app, ask=self.rng.choice(["w0", "w1", "g0"]))
+        return self.rng.choice([do("app.kill", app=app), do("app.complete", app=app), cancel, cancel])
+
+    def report(self):
+        rng = self.rng
+        placements = rng.sample(range(150), 12)
+        return rng.choice(
+            [
+                finish(rng.choice(self.apps), rng.choice(["w0", "g0"]), exitCode=rng.choice([0, 1])),
+                finish(rng.choice(self.apps), rng.choice(["w0", "g0"]), index=0, exitCode=1),
+                do("allocation.finish", placements=placements, exitCode=rng.choice([0, 1])),
+                do("allocation.start", placements=placements),
+            ]
+        )
+
+    def node_change(self):
+        name = self.rng.choice(self.nodes)
+        changes = [
+            *[self.node(name), do("node.uncordon", node=name)] * 2,
+            do("node.remove", node=name),
+            do("node.cordon", node=name),
+            do("node.update", node=name, capacity=self.capacity()),
+            do("node.update", node=name, responsive=self.rng.random() < 0.6),
+        ]
+        return self.rng.choice(changes)
+
+    def garbage(self):
+        bad = [b"\xff\x00", b"{", b"[]", do("no.such"), do("app.kill"), do("config.set", config="partitions: 3")]
+        return self.rng.choice(bad)
