@@ -53,7 +53,7 @@ def encode_event(event: Event) -> bytes:
     payload = _catalog.encode(event)
     if len(payload) > limits.EVENT_BYTES:
         name = type(event).__name__
-        raise EventTooLarge(f"a {name} event of {len(payload):,} bytes is past the limit of {limits.EVENT_BYTES:,}")
+        raise EventTooLarge(f"the event {name} of {len(payload):,} bytes is past the limit of {limits.EVENT_BYTES:,}")
     return payload
 
 
