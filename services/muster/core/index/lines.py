@@ -41,6 +41,8 @@ class Lines:
         self.quotas: dict[Quota, None] = {}
         self._lines: dict[int, _Line] = {}
         self._gang_lines: dict[_Line, None] = {}
+        self._privileged: dict[_Line, None] = {}
+        """Lines of one holder or one gathering gang, to which no shared verdict applies."""
         self._line_of: dict[Ask, _Line] = {}
         self._watches: dict[Quota, dict[Size, _Watch]] = {}
         self._review_all = self._review_gangs = False
@@ -63,6 +65,7 @@ class Lines:
 
     def _lines_to_review(self) -> list[_Line]:
         due = list(self._lines.values() if self._review_all else self._gang_lines if self._review_gangs else ())
+        due += [line for line in self._privileged if not self.quotas.keys().isdisjoint(line.caps)]
         for quota in self.quotas:
             if quota.hold:
                 self.asks.update(dict.fromkeys(wait_reasons.with_its_gang(quota.hold.ask)))
@@ -89,6 +92,8 @@ class Lines:
             line = self._lines[line_id] = _Line(line_id, ask.app.caps, Size.of(wait_reasons.shortfall(ask)))
             if ask.spec.placeholder:
                 self._gang_lines[line] = None
+            if wait_reasons.is_privileged(self._state, ask):
+                self._privileged[line] = None
             for quota in line.caps:
                 watches = self._watches.setdefault(quota, {})
                 watches.setdefault(line.need, _Watch(_verdict(quota, line.need))).lines[line] = None
@@ -105,6 +110,7 @@ class Lines:
             return
         del self._lines[line.id]
         self._gang_lines.pop(line, None)
+        self._privileged.pop(line, None)
         for quota in line.caps:
             watches = self._watches[quota]
             del watches[line.need].lines[line]

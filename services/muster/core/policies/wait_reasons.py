@@ -35,7 +35,7 @@ def likeness(state: State, ask: Ask) -> tuple[object, ...]:
     app = ask.app
     if own := _own_reason(ask):
         return (app.submission, str(own.kind), own.blocker)
-    if _is_privileged(state, ask):
+    if is_privileged(state, ask):
         return (ask.holder.id,)
     caps = app.caps
     return (
@@ -47,7 +47,7 @@ def likeness(state: State, ask: Ask) -> tuple[object, ...]:
     )
 
 
-def _is_privileged(state: State, ask: Ask) -> bool:
+def is_privileged(state: State, ask: Ask) -> bool:
     if ask.spec.placeholder:
         return ask.app.submission in state.turns
     return any(hold.quota and not quotas.exceeded(hold.quota, ask.size) for hold in ask.holds.values())
@@ -65,7 +65,7 @@ def reason_of(state: State, ask: Ask) -> WaitReason:
         return WaitReason(
             kind=WaitKind.MAX_APPLICATIONS, blocker=full.name, used=full.running_apps, limit=full.max_applications
         )
-    if reason := _quota_reason(ask, size, _is_privileged(state, ask)):
+    if reason := _quota_reason(ask, size, is_privileged(state, ask)):
         return reason
     if not all(any(node.covers(each.size) for node in state.open_capacities) for each in with_its_gang(ask)):
         return WaitReason(kind=WaitKind.NODES_TOO_SMALL)
