@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint schemas diagrams kafka
+
+run: .venv/.installed
+	$(BIN)/muster up --demo
+
+test: .venv/.dev-installed
+	$(BIN)/pytest
+
+lint: .venv/.dev-installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+schemas: .venv/.installed
+	$(BIN)/python -m muster.bus.schemas
+
+diagrams: .venv/.installed
+	$(BIN)/python -m tests.docs.diagrams
+
+kafka: .venv/.dev-installed
+	$(BIN)/python -m tests.broker
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+.venv/.dev-installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@ .venv/.installed
