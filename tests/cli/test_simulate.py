@@ -23,8 +23,14 @@ def test_tables_say_what_waits_and_what_was_refused(muster, scenario, queues):
     file = scenario(node(), job("huge", cores=99), job("lost", queue="root.nowhere"), node(), "not json")
     done = muster.run("simulate", file, "--queues", queues)
     assert "line 5" in done.stderr
-    for words in ("huge", "work: ", "rejected", "refused: duplicate", "refused: unreadable"):
+    for words in ("huge", "work: ", "rejected", "refused (duplicate)", "refused (unreadable)"):
         assert words in done.stdout
+
+
+def test_refusals_are_told_beside_the_json(muster, scenario):
+    done = muster.run("simulate", scenario(node(), node(), node()), "--json")
+    assert json.loads(done.stdout)["summary"]["refused"] == 2
+    assert "2 node.add refused (duplicate), such as: " in done.stderr
 
 
 def test_invalid_queues_are_an_error(muster, two_in_turn, queues):

@@ -32,9 +32,16 @@ class Setbacks:
             if not isinstance(event, InputAnswered):
                 continue
             if event.refusal:
-                self._count((event.type or "?", f"refused: {event.refusal.code}"), event.refusal.message)
+                self._count((event.type or "input", f"refused ({event.refusal.code})"), event.refusal.message)
             elif event.rejection:
-                self._count((event.type or "?", "rejected"), event.rejection)
+                self._count((event.type or "input", "rejected"), event.rejection)
+
+    def digest(self) -> list[str]:
+        """A line for each kind, with one reason."""
+        return [
+            f"{total:,} {' '.join(kind)}, such as: {shorten(next(iter(self._reasons[kind])), 300)}"
+            for kind, total in self._counts.most_common(TABLE_ROWS)
+        ]
 
     def rows(self) -> list[list[object]]:
         rows: list[list[object]] = []
@@ -77,6 +84,7 @@ def _remark(app: Mapping[str, Any]) -> str | None:
 
 def _summary(outcome: Mapping[str, Any]) -> list[list[str]]:
     summary, nodes = outcome["summary"], outcome["nodes"].values()
+    shares = summary["utilisationByResource"]
     states = Counter(app["state"] for app in outcome["apps"].values())
     by_state = ", ".join(f"{count:,} {state}" for state, count in states.most_common())
     return [
@@ -87,7 +95,7 @@ def _summary(outcome: Mapping[str, Any]) -> list[list[str]]:
         ["Refused inputs", f"{summary['refused']:,}"],
         ["Mean wait", _figure(summary["meanWait"], "{:,.1f} s")],
         ["Mean bounded slowdown", _figure(summary["meanBoundedSlowdown"], "{:,.2f}")],
-        ["Utilisation", _figure(summary["utilisation"], "{:.1%}")],
+        ["Utilisation", ", ".join(f"{resource} {share:.1%}" for resource, share in shares.items()) or "-"],
     ]
 
 

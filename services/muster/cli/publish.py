@@ -25,7 +25,7 @@ from muster.simulator.workload import TimedInput
 @option("--ordered", is_flag=True, help="Send everything on the admin topic, which keeps the file's order.")
 @option(
     "--speed",
-    type=Number(1e-3, 1e12),
+    type=Number(0.001, 10**9),
     metavar="FACTOR",
     help="Keep to the file's times, this many times faster. Without it, all is sent at once.",
 )

@@ -62,6 +62,8 @@ def simulate(
     if outcome["apps"] and not outcome["nodes"] and not outcome["summary"]["placements"]:
         warn("there are no nodes, so nothing could run: add node.add lines, or give --nodes")
     if as_json:
+        for line in setbacks.digest():
+            warn(line)
         print_json(outcome)
     else:
         print_outcome(outcome, setbacks)
