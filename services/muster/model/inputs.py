@@ -24,6 +24,7 @@ InputId = Annotated[Name | None, doc("Asks for an answer, and makes sending the 
 Actor = Annotated[Name | None, doc("Who sent it.")]
 Reason = Annotated[Text | None, doc("Why it was sent, in free text.")]
 AppName = Annotated[Name, doc("The application's name.")]
+Submission = Annotated[Id | None, doc("If given, the input is only for the application with this submission.")]
 NodeName = Annotated[Name, doc("The node's name.")]
 Constraint = Annotated[str | None, doc("A placement constraint that every node chosen must satisfy.")]
 AllocationTags = Annotated[tuple[Name, ...], doc("Tags that the placed members carry, for constraints.")]
@@ -120,6 +121,7 @@ class AskAdd(AskFields, frozen=True, kw_only=True, tag_field="type", tag="ask.ad
 
     topic: ClassVar[Topic] = Topic.ASKS
     app: AppName
+    submission: Submission = None
     # A struct has one base, so the fields of BaseInput stand here again.
     id: InputId = None
     actor: Actor = None
@@ -131,6 +133,7 @@ class AskCancel(BaseInput, frozen=True, kw_only=True, tag="ask.cancel"):
 
     topic = Topic.ASKS
     app: AppName
+    submission: Submission = None
     ask: Annotated[Name, doc("The ask's name.")]
 
 
@@ -164,6 +167,7 @@ class AppComplete(BaseInput, frozen=True, kw_only=True, tag="app.complete"):
 
     topic = Topic.ASKS
     app: AppName
+    submission: Submission = None
 
 
 class AppKill(BaseInput, frozen=True, kw_only=True, tag="app.kill"):
@@ -171,6 +175,7 @@ class AppKill(BaseInput, frozen=True, kw_only=True, tag="app.kill"):
 
     topic = Topic.ASKS
     app: AppName
+    submission: Submission = None
 
 
 class AllocationReport(BaseInput, frozen=True, kw_only=True):

@@ -98,11 +98,11 @@ def _add_placeholders(state: State, app: App, input: AppSubmit, sizes: list[Amou
 
 
 def complete(state: State, input: AppComplete) -> Events:
-    yield from endings.complete(state, asks.live_app(state, input.app), _ordered("completed", input))
+    yield from endings.complete(state, asks.live_app(state, input), _ordered("completed", input))
 
 
 def kill(state: State, input: AppKill) -> Events:
-    app = asks.live_app(state, input.app)
+    app = asks.live_app(state, input)
     yield from endings.end(state, app, "kill", EndReason.APP_KILLED, _ordered("killed", input))
 
 

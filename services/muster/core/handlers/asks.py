@@ -13,7 +13,7 @@ from muster.model import limits
 from muster.model.base import microseconds
 from muster.model.details import Launch
 from muster.model.events import AskAdded
-from muster.model.inputs import AskAdd, AskCancel, AskFields
+from muster.model.inputs import AppComplete, AppKill, AskAdd, AskCancel, AskFields
 from muster.model.quantities import Amounts
 from muster.model.refusals import RefusalCode, Refused
 from muster.model.states import AppState, EndReason, GangPhase
@@ -25,8 +25,11 @@ def known_app(state: State, name: str) -> App:
     return state.apps[name]
 
 
-def live_app(state: State, name: str) -> App:
+def live_app(state: State, input: AskAdd | AskCancel | AppComplete | AppKill) -> App:
+    name = input.app
     app = known_app(state, name)
+    if input.submission not in (None, app.submission):
+        raise Refused(RefusalCode.STALE, f"the application {name!r} of submission {input.submission} is not live")
     if app.ended:
         raise Refused(RefusalCode.NOT_FOUND, f"the application {name!r} has ended: it is {app.state}")
     return app
@@ -45,7 +48,7 @@ def refuse_constraints(*constraints: str | None) -> None:
 
 
 def add(state: State, input: AskAdd) -> Events:
-    app = live_app(state, input.app)
+    app = live_app(state, input)
     yield from add_checked(state, app, check([input], app.asks))
 
 
@@ -128,7 +131,7 @@ def _ask_added(state: State, app: App, ask: AskFields, size: Amounts) -> AskAdde
 
 
 def cancel(state: State, input: AskCancel) -> Events:
-    app = live_app(state, input.app)
+    app = live_app(state, input)
     ask = known_ask(app, input.ask)
     had_pending = ask.pending
     yield from releasing.withdraw(ask, EndReason.CANCELLED)
