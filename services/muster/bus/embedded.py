@@ -29,7 +29,7 @@ LAYOUT = 1
 LOCK_SECONDS = 30.0
 # SQLite cannot wake another process, so readers look: often while records flow, seldom once they have stopped.
 SHORTEST_NAP = 0.002
-LONGEST_NAP = 0.05
+LONGEST_NAP = 0.1
 
 
 @asynccontextmanager
@@ -146,7 +146,7 @@ class EmbeddedReader:
             now = time.monotonic()
             if now >= deadline:
                 return {}
-            nap = min(max((now - self._last_record) / 10, SHORTEST_NAP), LONGEST_NAP)
+            nap = min(max((now - self._last_record) / 20, SHORTEST_NAP), LONGEST_NAP)
             await asyncio.sleep(min(nap, deadline - now))
         self._last_record = time.monotonic()
         return found
