@@ -128,7 +128,7 @@ class Cluster:
     def has(self, name, **expected):
         assert {key: self.app(name)[key] for key in expected} == expected
 
-    def events(self, kind, **fields):
+    def events(self, kind, /, **fields):
         return [
             entry.event
             for entry in self.log
@@ -163,6 +163,7 @@ def node(name, startTimeout=None, **capacity):
 
 
 def work(name="work", count=1, cpu=1, gpu=0, memory=0, **fields):
+    fields = {key: value for key, value in fields.items() if value is not None}
     return {"ask": name, "count": count, "resources": {"cpu": cpu, "gpu": gpu, "memory": memory}, **fields}
 
 

@@ -84,7 +84,7 @@ class Attempts:
             return hold.hold_quota(self._state, ask, quota)
         else:
             no_hold = Obstacle(Until.PROSPECTS_CHANGE, traits.size, traits.caps)
-        return Stuck((no_headroom, no_hold), traits.caps[: traits.caps.index(quota)])
+        return _watching(cohort, (no_headroom, no_hold), traits.caps[: traits.caps.index(quota)])
 
     def _short_of_nodes(self, cohort: Cohort, fits_cluster: bool) -> Events | Stuck:
         state, nodes, traits, ask = self._state, self._nodes, cohort.traits, cohort.first
@@ -107,7 +107,7 @@ class Attempts:
             if reservable := reservation.reservable(state, nodes, ask):
                 return reservation.reserve(state, ask, reservable)
             obstacles.append(Obstacle(Until.NODE_IS_RESERVABLE, size if nodes.unkept else None))
-        return _restless(cohort) if restless else Stuck(tuple(obstacles), traits.caps if traits.may_hold else ())
+        return _restless(cohort) if restless else _watching(cohort, tuple(obstacles), traits.caps)
 
     def _gather(self, ask: Ask, traits: Traits) -> Events | None:
         state, app, need = self._state, ask.app, quotas.need(ask)
@@ -145,6 +145,15 @@ class Attempts:
         if plan and (plan.waits or quotas.fits_cluster(state, quotas.need(ask))):
             return hold.hold_nodes(state, ask, plan)
         return None
+
+
+def _watching(cohort: Cohort, obstacles: tuple[Obstacle, ...], passed: tuple[Quota, ...]) -> Stuck:
+    """A starving ask could take the hold on a quota that it has `passed`, should that come to stand in its way."""
+    if not cohort.traits.may_hold:
+        return Stuck(obstacles)
+    if any(quotas.crowded(quota, cohort.traits.size) for quota in passed):
+        return _restless(cohort)  # It passed as backfill, which time alone can end.
+    return Stuck(obstacles, passed)
 
 
 def _restless(cohort: Cohort) -> Stuck:

@@ -93,14 +93,16 @@ class Indexes:
         for app in changes.apps:
             backlog.reorder(app)
             if caps := app.caps:
-                backlog.trip(caps)
-                self.lines.quotas.update(dict.fromkeys(caps))
-                self._check_holds_below(caps)
+                self._use_changed(caps)
         backlog.walk.reorder(leaves)
 
-    def _check_holds_below(self, caps: tuple[Quota, ...]) -> None:
-        """A quota that is full of applications keeps those that have not started from holding anything."""
-        if quotas.full_of_apps(caps):
+    def _use_changed(self, caps: tuple[Quota, ...]) -> None:
+        self.backlog.trip(caps)
+        for quota in caps:
+            self.lines.quotas[quota] = None
+            if quota.hold:  # Even more use can put its start back, and so admit longer members.
+                self.backlog.walk.obstacles.lift(quota)
+        if quotas.full_of_apps(caps):  # That keeps applications that have not started from holding anything.
             self.holds_due.update({hold: None for hold in self.state.quota_holds.values() if not hold.ask.app.running})
 
     def _pass_turn(self, leaf: Queue, changes: Changes) -> None:
