@@ -1,0 +1,1 @@
+"""The agent: it runs on each node, starts and stops members, and keeps their output."""

@@ -1,0 +1,1 @@
+"""How agents, the bridge and the gateway talk: the messages, and the two networks that carry them."""
