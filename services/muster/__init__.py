@@ -1,1 +1,97 @@
-"""Muster: a cluster scheduler whose every decision is an event. Every submodule is internal."""
+"""Muster: a cluster scheduler whose every decision is an event.
+
+The names here are the public interface, which docs/client.md describes. Every submodule is internal.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from muster.bus.records import AnswerRecord, AppStateRecord
+    from muster.client.asynchronous import AsyncClient
+    from muster.client.blocking import Client
+    from muster.client.errors import NoAnswer, RequestRefused, Unavailable
+    from muster.client.records import Allocation, App, Ask, LogChunk, Node, Queue, Receipt
+    from muster.model.base import MusterError
+    from muster.model.inputs import (
+        AllocationFinish,
+        AllocationStart,
+        AppComplete,
+        AppKill,
+        AppSubmit,
+        AskAdd,
+        AskCancel,
+        AskFields,
+        ConfigSet,
+        Input,
+        NodeAdd,
+        NodeCordon,
+        NodeRemove,
+        NodeUncordon,
+        NodeUpdate,
+        TaskGroup,
+    )
+    from muster.model.states import AllocationState, AppResult, AppState
+
+__all__ = [
+    "Allocation",
+    "AllocationFinish",
+    "AllocationStart",
+    "AllocationState",
+    "AnswerRecord",
+    "App",
+    "AppComplete",
+    "AppKill",
+    "AppResult",
+    "AppState",
+    "AppStateRecord",
+    "AppSubmit",
+    "Ask",
+    "AskAdd",
+    "AskCancel",
+    "AskFields",
+    "AsyncClient",
+    "Client",
+    "ConfigSet",
+    "Input",
+    "LogChunk",
+    "MusterError",
+    "NoAnswer",
+    "Node",
+    "NodeAdd",
+    "NodeCordon",
+    "NodeRemove",
+    "NodeUncordon",
+    "NodeUpdate",
+    "Queue",
+    "Receipt",
+    "RequestRefused",
+    "TaskGroup",
+    "Unavailable",
+]
+
+# Lightest first: a name is looked for in this order, and no module past its own is imported.
+_HOMES = (
+    "model.base",
+    "model.states",
+    "model.inputs",
+    "bus.records",
+    "client.errors",
+    "client.records",
+    "client.asynchronous",
+    "client.blocking",
+)
+
+if not TYPE_CHECKING:  # A type checker would take any misspelt name to come from here.
+
+    def __getattr__(name: str) -> object:
+        """Names are loaded when first used, since every command imports this package as it starts."""
+        if name in __all__:
+            for home in _HOMES:
+                if found := getattr(importlib.import_module(f"muster.{home}"), name, None):
+                    globals()[name] = found
+                    return found
+        raise AttributeError(f"module 'muster' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

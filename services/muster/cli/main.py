@@ -5,13 +5,16 @@ import importlib
 import io
 import os
 import sys
-from typing import NamedTuple, NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 import click
 
 from muster.cli.text import printable
 from muster.model.base import MusterError
 from muster.version import VERSION
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 FAILED = 1
 INTERRUPTED = 130
@@ -26,6 +29,11 @@ class Listing(NamedTuple):
 
 COMMANDS = {
     "up": Listing("up", "Run everything in one process; try --demo."),
+    "run": Listing("run", "Run a command, or a job file, on the pool."),
+    "logs": Listing("logs", "Show the output of a job."),
+    "kill": Listing("orders", "End jobs."),
+    "cordon": Listing("orders", "Keep new work off nodes."),
+    "uncordon": Listing("orders", "Let cordoned nodes take work again."),
     "simulate": Listing("simulate", "Run a scenario or a trace in simulated time."),
     "config": Listing("config", "Check a queues.yaml, or put it in force."),
     "publish": Listing("publish", "Send a scenario or a trace to a pool."),
@@ -36,6 +44,11 @@ COMMANDS = {
     "replay": Listing("replay", "Fold the log, and show the pool as it is or was."),
     "engine": Listing("engine", "Run the service that decides."),
     "projector": Listing("projector", "Run the service that keeps the SQL views."),
+    "gateway": Listing("gateway", "Run the service that speaks HTTP."),
+    "bridge": Listing("bridge", "Run the service between the bus and the agents."),
+    "agent": Listing("agent", "Run jobs on this machine."),
+    "token": Listing("token", "Issue, list and revoke a gateway's tokens."),
+    "completion": Listing("completion", "Print the completion script for bash, zsh or fish."),
 }
 
 
@@ -53,6 +66,14 @@ class LazyGroup(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl([(name, listing.summary) for name, listing in COMMANDS.items()])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        """Click's own would import every command to read its summary."""
+        from click.shell_completion import CompletionItem
+
+        names = [name for name in COMMANDS if name.startswith(incomplete)]
+        commands = [CompletionItem(name, help=COMMANDS[name].summary) for name in names]
+        return commands + click.Command.shell_complete(self, ctx, incomplete)
 
     def invoke(self, ctx: click.Context) -> None:
         try:

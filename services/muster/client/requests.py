@@ -3,7 +3,6 @@
 import asyncio
 import uuid
 from contextlib import aclosing
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,21 +10,10 @@ from muster.bus.codec import decode_answer, encode_input
 from muster.bus.interface import Bus
 from muster.bus.reading import read_topic
 from muster.bus.records import AnswerRecord
-from muster.model.base import MusterError
+from muster.client.errors import NoAnswer
+from muster.client.records import Receipt as Receipt
 from muster.model.inputs import Input
 from muster.model.topics import Topic
-
-
-class NoAnswer(MusterError):
-    """The input is stored, and an engine may still apply it."""
-
-
-class Receipt(NamedTuple):
-    id: str
-    topic: Topic
-    offset: int
-    answers_from: int
-    """The end of the answers topic before the input was sent."""
 
 
 async def request(bus: Bus, input: Input, timeout: float | None) -> AnswerRecord:
@@ -37,7 +25,7 @@ async def send(bus: Bus, input: Input) -> Receipt:
     id = input.id or uuid.uuid4().hex
     _, answers_from = await bus.bounds(Topic.ANSWERS)
     (offset,) = await bus.append(input.topic, [encode_input(replace(input, id=id))])
-    return Receipt(id, input.topic, offset, answers_from)
+    return Receipt(id=id, topic=input.topic, offset=offset, answers_from=answers_from)
 
 
 async def await_answer(bus: Bus, receipt: Receipt, timeout: float | None) -> AnswerRecord:
@@ -46,8 +34,9 @@ async def await_answer(bus: Bus, receipt: Receipt, timeout: float | None) -> Ans
             return await _find_answer(bus, receipt)
     except TimeoutError:
         raise NoAnswer(
+            receipt.id,
             f"no engine of pool {bus.pool} answered within {timeout:g} s. The input stays on the bus, "
-            "and takes effect once one runs: start `muster engine` or `muster up`"
+            "and takes effect once one runs: start `muster engine` or `muster up`",
         ) from None
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from sqlalchemy import Column, ColumnElement, Connection, Select, exists, func, or_, select
@@ -68,6 +69,7 @@ def every_page(query: Callable[[Paging], Page[R]]) -> Iterator[list[R]]:
 @dataclass(frozen=True)
 class AppFilter:
     app: str | None = None
+    submission: int | None = None
     queue: str | None = None
     """That queue and those below it."""
     user: str | None = None
@@ -78,6 +80,7 @@ class AppFilter:
 
 @dataclass(frozen=True)
 class AllocationFilter:
+    placement: int | None = None
     submission: int | None = None
     node: str | None = None
     placeholder: bool | None = None
@@ -139,6 +142,11 @@ class Views:
         found = self._all(QUEUES, select(QUEUES.table).where(QUEUES.c.removed_at.is_(None)))
         return sorted(found, key=lambda row: row.queue.split("."))
 
+    def lineage(self, queue: str) -> list[rows.QueueRow]:
+        """Of a queue and its ancestors, those that exist now."""
+        names = list(accumulate(queue.split("."), lambda parent, name: f"{parent}.{name}"))
+        return self._all(QUEUES, select(QUEUES.table).where(QUEUES.c.queue.in_(names), QUEUES.c.removed_at.is_(None)))
+
     def queues_at(self, time: int) -> list[rows.QueueUsageRow]:
         """The queues as they were once everything at `time` had happened."""
         past = QUEUE_USAGE.table.alias()
@@ -170,7 +178,13 @@ class Views:
         return self._page(ASKS, [ASKS.c.submission == submission], paging)
 
     def allocations(self, which: AllocationFilter, paging: Paging = FIRST_PAGE) -> Page[rows.AllocationRow]:
-        conditions = _given(ALLOCATIONS, submission=which.submission, node=which.node, placeholder=which.placeholder)
+        conditions = _given(
+            ALLOCATIONS,
+            placement=which.placement,
+            submission=which.submission,
+            node=which.node,
+            placeholder=which.placeholder,
+        )
         if which.states:
             conditions.append(ALLOCATIONS.c.state.in_(which.states))
         return self._page(ALLOCATIONS, conditions, paging)
@@ -218,7 +232,7 @@ class Views:
 
 
 def _app_conditions(which: AppFilter) -> list[Condition]:
-    conditions = _given(APPS, app=which.app, owner=which.user)
+    conditions = _given(APPS, app=which.app, submission=which.submission, owner=which.user)
     if which.queue is not None:
         conditions.append(_in_subtree(APPS.c.queue, which.queue))
     if which.states:

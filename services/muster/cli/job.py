@@ -1,0 +1,178 @@
+"""A job as people describe it, by flags or in a file, and the app.submit that it comes to."""
+
+import re
+import secrets
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from muster.client.account import own_groups, own_user
+from muster.model import limits
+from muster.model.base import SECOND, MusterError, shorten
+from muster.model.durations import parse_duration
+from muster.model.inputs import AppSubmit, AskFields, TaskGroup
+from muster.model.quantities import DEVICE, GPU, MEMORY, VCORE, parse_quantity
+
+ONLY_STEP = "main"
+LEAST_MEMORY = 2**20
+STATE_AWARE_OFF = "application.stateaware.disable"
+
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_SECONDS = re.compile(r"[0-9]{1,12}(\.[0-9]{1,6})?")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """Identical members. Quantities stay as they were spelled."""
+
+    command: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+    cpu: str = "1"
+    memory: str | None = None
+    gpu: str | None = None
+    count: int = 1
+    max_parallel: int | None = None
+    time_limit: float | None = None
+    grace_period: float = 30.0
+    retries: int = 0
+    priority: int = 0
+    working_dir: str = "."
+    env: Mapping[str, str] = field(default_factory=dict)
+    secret_env: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    steps: Mapping[str, Step]
+    name: str | None = None
+    queue: str | None = None
+    gang: bool = False
+    gang_timeout: float | None = None
+    tags: Mapping[str, str] = field(default_factory=dict)
+
+
+# Reading a value. Each raises a ValueError that a flag and a file can both show.
+
+
+def read_name(text: str) -> str:
+    if not 0 < len(text) <= limits.NAME_LENGTH or re.search(r"[\x00-\x1f\x7f-\x9f]", text):
+        raise ValueError(f"{shorten(text)!r} is no name: use 1 to {limits.NAME_LENGTH} characters on one line")
+    return text
+
+
+def read_variable(text: str) -> str:
+    if not _VARIABLE.fullmatch(text):
+        raise ValueError(f"{shorten(text)!r} is no name of a variable: use letters, digits and _")
+    return text
+
+
+def read_quantity(resource: str, text: str) -> str:
+    amount = parse_quantity(resource, text)
+    if resource == MEMORY and 0 < amount < LEAST_MEMORY:
+        raise ValueError(f"{text} is only {amount:,} bytes: add a unit, as in 512Mi or 4Gi")
+    if resource == GPU and amount > DEVICE and amount % DEVICE:
+        raise ValueError(f"{text} GPUs cannot be had: ask for whole ones, or for a share below 1 of one")
+    return text.strip()
+
+
+def read_whole(least: int, most: int, text: str) -> int:
+    if not re.fullmatch(r"[+-]?(0|[1-9][0-9]{0,11})", text) or not least <= int(text) <= most:
+        raise ValueError(f"{shorten(text)!r} is no whole number from {least:,} to {most:,}, in plain digits")
+    return int(text)
+
+
+def read_seconds(least: float, text: str) -> float:
+    seconds = float(text) if _SECONDS.fullmatch(text) else parse_duration(text) / SECOND
+    if not least <= seconds <= limits.SPAN_SECONDS:
+        raise ValueError(f"{shorten(text)} is outside the range from {least:g} s to 100 years")
+    return seconds
+
+
+STEP_SETTINGS: dict[str, Callable[[str], object]] = {
+    "cpu": partial(read_quantity, VCORE),
+    "memory": partial(read_quantity, MEMORY),
+    "gpu": partial(read_quantity, GPU),
+    "count": partial(read_whole, 1, limits.MEMBERS_PER_ASK),
+    "max_parallel": partial(read_whole, 1, limits.MEMBERS_PER_ASK),
+    "time_limit": partial(read_seconds, 0.001),
+    "grace_period": partial(read_seconds, 0),
+    "retries": partial(read_whole, 0, limits.RETRIES),
+    "priority": partial(read_whole, -(2**31), 2**31 - 1),
+    "working_dir": str,
+}
+JOB_SETTINGS: dict[str, Callable[[str], object]] = {
+    "name": read_name,
+    "queue": read_name,
+    "gang_timeout": partial(read_seconds, 0.001),
+}
+
+
+def gang_conflict(step: Step, first: Step) -> str | None:
+    """Why this step cannot be part of a gang whose first step is `first`."""
+    if step.after:
+        return "a gang starts all its members together, so none can come after another: run the stages as two jobs"
+    if step.max_parallel is not None and step.max_parallel < step.count:
+        return "a gang runs all its members at once, so it takes no lower limit on how many run in parallel"
+    if step.retries != first.retries:
+        return "a gang is retried as a whole, so all its steps take the same retries"
+    return None
+
+
+def submission_of(job: Job, id: str | None = None) -> AppSubmit:
+    """A gateway replaces the user and the groups with those of the token."""
+    steps = list(job.steps.values())
+    if job.gang_timeout is not None and not job.gang:
+        raise MusterError("only a gang has a gang timeout: add --gang")
+    if job.gang and (conflict := next(filter(None, (gang_conflict(step, steps[0]) for step in steps)), None)):
+        raise MusterError(conflict)
+    asks = tuple(_ask(name, step, job.gang) for name, step in job.steps.items())
+    # A stateaware queue waits for a second member, or else for five minutes, before it starts another application.
+    starts_alone = sum(min(step.count, step.max_parallel or step.count) for step in steps if not step.after) == 1
+    return AppSubmit(
+        id=id,
+        app=job.name or fresh_name(steps[0].command[0]),
+        queue=job.queue,
+        user=own_user(),
+        actor=own_user(),
+        groups=own_groups(),
+        tags={STATE_AWARE_OFF: "true", **job.tags} if starts_alone else dict(job.tags),
+        asks=asks,
+        auto_complete=True,
+        priority=max(step.priority for step in steps) if job.gang else 0,
+        task_groups=tuple(_task_group(ask) for ask in asks if job.gang),
+        gang_scheduling_style="Hard" if job.gang else None,
+        placeholder_timeout_in_seconds=(job.gang_timeout or limits.SPAN_SECONDS) if job.gang else None,
+        gang_retries=steps[0].retries if job.gang else None,
+    )
+
+
+def fresh_name(after: str) -> str:
+    """Two live applications cannot share a name, and people run one command many times."""
+    stem = re.sub(r"[^\w.]+", "-", Path(after).stem)[:40].strip("-.")
+    return f"{stem or 'job'}-{secrets.token_hex(3)}"
+
+
+def _ask(name: str, step: Step, in_gang: bool) -> AskFields:
+    amounts = {VCORE: step.cpu, MEMORY: step.memory, GPU: step.gpu}
+    return AskFields(
+        ask=name,
+        resources={resource: amount for resource, amount in amounts.items() if amount is not None},
+        count=step.count,
+        priority=step.priority,
+        task_group=name if in_gang else None,
+        time_limit=step.time_limit,
+        retries=0 if in_gang else step.retries,
+        requeue=True,
+        max_parallel=step.max_parallel,
+        after=step.after,
+        command=step.command,
+        working_dir=str(Path(step.working_dir).absolute()),
+        env=dict(step.env),
+        secret_env=dict(step.secret_env),
+        grace_period=step.grace_period,
+    )
+
+
+def _task_group(ask: AskFields) -> TaskGroup:
+    return TaskGroup(name=ask.ask, min_member=ask.count, min_resource=ask.resources)

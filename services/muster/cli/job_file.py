@@ -1,0 +1,145 @@
+"""Reading a job file. Values are taken as they are written, so `010`, `no` and `1e3` reach a command unchanged."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+
+from muster.cli.job import (
+    JOB_SETTINGS,
+    ONLY_STEP,
+    STEP_SETTINGS,
+    Job,
+    Step,
+    fresh_name,
+    gang_conflict,
+    read_name,
+    read_variable,
+)
+from muster.model import limits
+from muster.model.base import MusterError
+from muster.model.config.document import compose, line_of
+from muster.model.config.findings import ConfigError, Findings, Unreadable, nearest, quoted
+from muster.model.config.values import Value
+from muster.simulator.readers.source import read_source
+
+T = TypeVar("T")
+Fields = Mapping[str, Value]
+
+STEPS = 1_000
+
+
+def _key(setting: str) -> str:
+    return re.sub(r"_(\w)", lambda match: match[1].upper(), setting)
+
+
+_SHARED_KEYS = (*map(_key, STEP_SETTINGS), "env", "secretEnv", "command")
+_JOB_KEYS = (*map(_key, JOB_SETTINGS), "gang", "tags", "steps")
+
+
+def read_job_file(path: Path) -> Job:
+    text = read_source(path, limit=4 * limits.CONFIG_INPUT_BYTES).clean_text()
+    findings = Findings()
+    try:
+        top = compose(text)
+        job = _job(Value(top, line_of(top), "the job", findings))
+    except Unreadable as error:
+        line, message = error.finding
+        raise MusterError(f"{path}, line {line}: {message.replace('partitions:', 'command:')}") from None
+    if findings.faults:
+        raise MusterError(f"{path}, {ConfigError(sorted(findings.faults))}")
+    return job if job.name else replace(job, name=fresh_name(path.name))
+
+
+def _job(top: Value) -> Job:
+    fields = top.fields(*_JOB_KEYS, *_SHARED_KEYS)
+    shared = _step(fields, Step())
+    places = fields["steps"].entries()
+    if len(places) > STEPS:
+        raise Unreadable(fields["steps"].line, f"{len(places):,} steps are past the limit of {STEPS:,}")
+    steps = {name: _listed_step(name, place, shared, places) for name, place in places.items()}
+    job = Job(
+        steps=steps or {ONLY_STEP: shared},
+        gang=fields["gang"].flag(),
+        tags=_pairs(fields["tags"], read_name),
+        **_settings(fields, JOB_SETTINGS),
+    )
+    if not top.findings.faults:  # After a fault, these would only repeat it in other words.
+        _check_whole(job, places or {ONLY_STEP: top})
+    return job
+
+
+def _listed_step(name: str, place: Value, shared: Step, places: Fields) -> Step:
+    _attempt(place, read_name, name)
+    fields = place.fields(*_SHARED_KEYS, "after")
+    after = fields["after"]
+    awaited = {entry.text(): entry for entry in (after.items() if after.is_list or after.absent else [after])}
+    for other, entry in awaited.items():
+        if other not in places:
+            likely = nearest(other, tuple(places))
+            entry.fault(f"there is no step {quoted(other)}" + (f": did you mean {likely}?" if likely else ""))
+    return replace(_step(fields, shared), after=tuple(awaited))
+
+
+def _step(fields: Fields, inherited: Step) -> Step:
+    return replace(
+        inherited,
+        command=_command(fields["command"]) or inherited.command,
+        env={**inherited.env, **_pairs(fields["env"], read_variable)},
+        secret_env={**inherited.secret_env, **_pairs(fields["secretEnv"], read_variable)},
+        **_settings(fields, STEP_SETTINGS),
+    )
+
+
+def _command(value: Value) -> tuple[str, ...]:
+    if not (value.is_list or value.absent):
+        value.fault("command must be a list, as [python, train.py]. No shell reads it; for one, write [sh, -c, '…']")
+        return ()
+    arguments = []
+    for entry in value.items():
+        if entry.is_collection:
+            entry.fault("an argument with braces, brackets or ': ' needs quotes, as '{index}'")
+        else:
+            arguments.append(_as_written(entry))
+    return tuple(arguments)
+
+
+def _settings(fields: Fields, readers: Mapping[str, Callable[[str], object]]) -> dict[str, Any]:
+    given = {setting: value for setting in readers if not (value := fields[_key(setting)]).absent}
+    found = {setting: _attempt(value, readers[setting], _as_written(value)) for setting, value in given.items()}
+    return {setting: result for setting, result in found.items() if result is not None}
+
+
+def _pairs(value: Value, read_key: Callable[[str], str]) -> dict[str, str]:
+    return {key: _as_written(entry) for key, entry in value.entries().items() if _attempt(entry, read_key, key)}
+
+
+def _as_written(value: Value) -> str:
+    """`Value.text` reads `~` and `null` as nothing, which in an argument they are not."""
+    return str(value.node.value) if isinstance(value.node, yaml.ScalarNode) else value.text()
+
+
+def _attempt(place: Value, read: Callable[[str], T], text: str) -> T | None:
+    try:
+        return read(text)
+    except ValueError as error:
+        place.fault(f"{place.label}: {str(error).removeprefix(f'{place.label}: ')}")
+        return None
+
+
+def _check_whole(job: Job, places: Fields) -> None:
+    first = next(iter(job.steps.values()))
+    for name, step in job.steps.items():
+        if not step.command:
+            places[name].fault(f"{places[name].label} has no command")
+        if job.gang and (conflict := gang_conflict(step, first)):
+            places[name].fault(conflict)
+    try:
+        TopologicalSorter({name: step.after for name, step in job.steps.items()}).prepare()
+    except CycleError as error:
+        circle = error.args[1]
+        places[circle[0]].fault(f"steps wait for each other: {' after '.join(reversed(circle))}")

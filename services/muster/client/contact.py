@@ -1,0 +1,106 @@
+"""How a client finds the gateway of a `muster up` that its own user runs on this machine.
+
+Each `muster up` keeps a file in the user's data folder, and holds a lock on it. The lock goes with the process, so a
+file left by a crash never leads a client to a port that someone else may have taken since.
+"""
+
+import fcntl
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+import platformdirs
+
+from muster.client.errors import Unavailable
+from muster.model.base import MusterError
+
+
+class Site(msgspec.Struct, frozen=True):
+    """Which pool a gateway serves. It stays the same when `muster up` is started again."""
+
+    bus: str
+    pool: str
+    prefix: str
+    demo: bool = False
+
+
+class Contact(msgspec.Struct, frozen=True):
+    url: str
+    token: str
+    site: Site | None = None
+    certificate: str | None = None
+    """The very certificate that the gateway shows, as PEM. It is trusted under any host name."""
+
+    def __repr__(self) -> str:
+        return f"Contact({self.url!r})"
+
+
+def same_spelling(bus: str) -> str:
+    return bus.removesuffix("/") if "://" in bus else str(Path(bus).expanduser().resolve())
+
+
+@contextmanager
+def announced(contact: Contact) -> Iterator[Path]:
+    folder = _folder()
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    for path in folder.glob("*.json"):
+        if _read_if_held(path) is None:
+            path.unlink(missing_ok=True)
+    # A temporary file has mode 600. It gets its real name only once it is whole and locked.
+    with tempfile.NamedTemporaryFile(dir=folder, prefix="gateway-", delete=False) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        file.write(msgspec.json.encode(contact))
+        file.flush()
+        path = Path(file.name).rename(f"{file.name}.json")
+        try:
+            yield path
+        finally:
+            path.unlink(missing_ok=True)
+
+
+def find_site(bus: str | None = None, pool: str | None = None, prefix: str | None = None) -> Site | None:
+    """The running pool that fits what is given. A demo is chosen only if nothing else runs."""
+    bus = bus and same_spelling(bus)
+    sites = {
+        site
+        for contact in _running()
+        if (site := contact.site) and bus in (None, site.bus) and pool in (None, site.pool)
+        if prefix in (None, site.prefix)
+    }
+    chosen = {site for site in sites if not site.demo} or sites
+    if len(chosen) > 1:
+        choices = "; ".join(sorted(f"--bus {site.bus} --pool {site.pool} --prefix {site.prefix}" for site in chosen))
+        raise MusterError(f"`muster up` runs {len(chosen)} times on this machine, so say which is meant: {choices}")
+    return next(iter(chosen), None)
+
+
+def contact_for(site: Site) -> Contact:
+    for contact in _running():
+        if contact.site == site:
+            return contact
+    raise Unavailable(f"`muster up` is no longer running on {site.bus}")
+
+
+def _folder() -> Path:
+    # Machines may share a home folder, but not their loopback addresses.
+    return platformdirs.user_data_path("muster", appauthor=False) / f"running-on-{socket.gethostname()}"
+
+
+def _running() -> Iterator[Contact]:
+    for path in _folder().glob("*.json"):
+        if content := _read_if_held(path):
+            with suppress(msgspec.DecodeError):  # Another release may write another form.
+                yield msgspec.json.decode(content, type=Contact)
+
+
+def _read_if_held(path: Path) -> bytes | None:
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return file.read()
+    return None

@@ -1,0 +1,163 @@
+"""What callers read. The tables of the views may change with any release; these records only ever gain fields."""
+
+from typing import Annotated, Generic, TypeVar
+
+from msgspec import Struct
+
+from muster.model.base import doc
+from muster.model.details import Failure, Launch
+from muster.model.quantities import Amounts, Caps
+from muster.model.states import AllocationState, AppResult, AppState, EndReason
+from muster.model.topics import Topic
+
+T = TypeVar("T")
+
+Submission = Annotated[int, doc("The sequence number of the app.submit, which tells namesakes apart.")]
+Time = Annotated[int, doc("Unix microseconds.")]
+Quantities = Annotated[Amounts, doc("Millicores, bytes, thousandths of a GPU, or units.")]
+
+
+class Reply(Struct, frozen=True, kw_only=True, rename="camel"):
+    """Unknown fields are passed over, so that a client can talk to a newer gateway."""
+
+
+class Receipt(Reply, frozen=True, kw_only=True):
+    """An input is stored on the bus."""
+
+    id: str
+    topic: Topic
+    offset: int
+    answers_from: Annotated[int, doc("Its answer will not lie before this offset of the answers topic.")]
+
+
+class Problem(Reply, frozen=True, kw_only=True):
+    """Why a request failed."""
+
+    code: Annotated[str, doc("The kind of fault, for programs.")]
+    message: Annotated[str, doc("The cause, for people.")]
+    id: Annotated[str | None, doc("With the code noAnswer: the id to send the input again with.")] = None
+
+
+class App(Reply, frozen=True, kw_only=True):
+    """An application."""
+
+    app: str
+    submission: Submission
+    user: str
+    groups: tuple[str, ...]
+    tags: dict[str, str]
+    queue: Annotated[str | None, doc("Null if no queue took it.")]
+    state: AppState
+    reason: Annotated[str, doc("Why it came to this state.")]
+    result: Annotated[AppResult | None, doc("Set once it has ended.")]
+    failure: Annotated[Failure | None, doc("The first member that failed, if the result is failed.")]
+    rejection: str | None
+    pending: Annotated[int, doc("Members that wait.")]
+    allocated: Annotated[int, doc("Members placed and not yet released.")]
+    placeholders: int
+    preempted: Annotated[int, doc("Members lost to preemption so far.")]
+    waiting: Annotated[dict[str, str], doc("For each ask that waits, why.")]
+    submitted_at: Time
+    changed_at: Time
+    ended_at: Time | None
+
+
+class Ask(Reply, frozen=True, kw_only=True):
+    """A request for identical members, and what has become of them."""
+
+    ask: str
+    app: str
+    submission: Submission
+    placeholder: bool
+    size: Quantities
+    count: int
+    priority: int
+    pending: int
+    allocated: int
+    succeeded: int
+    failed: int
+    cancelled: int
+    launch: Annotated[Launch | None, doc("Null for all but the owner, an admin of the queue, and admins.")]
+
+
+class Allocation(Reply, frozen=True, kw_only=True):
+    """One attempt of one member on one node."""
+
+    placement: Annotated[int, doc("Its id, which is never used again.")]
+    app: str
+    submission: Submission
+    ask: str
+    index: int
+    attempt: int
+    placeholder: bool
+    node: str
+    devices: tuple[int, ...]
+    state: AllocationState
+    reason: Annotated[EndReason | None, doc("Why it is stopped or released.")]
+    exit_code: int | None
+    cause: Annotated[str | None, doc("How its node says it ended.")]
+    placed_at: Time
+    started_at: Time | None
+    released_at: Time | None
+
+
+class Node(Reply, frozen=True, kw_only=True):
+    """A node that is in the pool."""
+
+    node: str
+    capacity: Quantities
+    allocated: Quantities
+    devices: Annotated[list[int], doc("The thousandths taken of each GPU, up to the last that has been used.")]
+    allocations: int
+    attributes: dict[str, str]
+    address: str | None
+    cordoned: bool
+    responsive: bool
+
+
+class QueueUse(Reply, frozen=True, kw_only=True):
+    queue: str
+    allocated: Quantities
+    pending: Quantities
+    guaranteed: Quantities
+    max: Caps
+
+
+class Queue(QueueUse, frozen=True, kw_only=True):
+    """A queue. Its amounts cover its subtree."""
+
+    parent: str | None
+    leaf: bool
+    draining: bool
+
+
+class PastQueue(QueueUse, frozen=True, kw_only=True):
+    """A queue from `time` until its next record."""
+
+    time: Time
+    removed: bool
+
+
+class Position(Reply, frozen=True, kw_only=True):
+    """The last event that the views reflect."""
+
+    pool: str
+    seq: int
+    time: Time
+
+
+class Page(Reply, Generic[T], frozen=True, kw_only=True):
+    """A part of a list."""
+
+    items: list[T]
+    next: Annotated[int | str | None, doc("The `after` that gives the next page; null on the last.")]
+    position: Position
+    total: Annotated[int | None, doc("The length of the whole list, if `count` asked for it.")] = None
+
+
+class LogChunk(Reply, frozen=True, kw_only=True):
+    """A piece of what one allocation has written."""
+
+    data: bytes
+    next_offset: int
+    ended: Annotated[bool, doc("Nothing follows, now or later.")]

@@ -1,0 +1,86 @@
+"""Who may do what. Every rule of docs/security.md that concerns the gateway is here."""
+
+import hashlib
+
+import msgspec
+from msgspec.structs import replace
+
+from muster.client.errors import RequestRefused
+from muster.gateway.tokens import Identity, Role
+from muster.model.base import shorten
+from muster.model.inputs import AppComplete, AppKill, AskAdd, AskCancel, Input, type_name
+from muster.model.queues import Acl
+from muster.model.refusals import RefusalCode
+from muster.model.topics import Topic
+from muster.views.queries import AllocationFilter, AppFilter, Paging, Views
+from muster.views.rows import AllocationRow, AppRow
+
+AppInput = AskAdd | AskCancel | AppComplete | AppKill
+"""Those that act on an application which exists."""
+
+_LATEST = Paging(limit=1, descending=True)
+
+
+def scoped_id(caller: Identity, id: str) -> str:
+    """The engine knows one space of ids. Hashing gives each user their own, within the length of a name."""
+    return "gateway-" + hashlib.sha256(msgspec.json.encode([caller.user, id])).hexdigest()[:32]
+
+
+def require_sender(caller: Identity) -> None:
+    if caller.role is Role.VIEWER:
+        raise _forbidden(f"this token of {caller.user} is a viewer's, which sends no inputs")
+
+
+def require_role_for(caller: Identity, input: Input) -> None:
+    if input.topic is not Topic.ASKS and caller.role is not Role.ADMIN:
+        raise _forbidden(f"only an admin sends {type_name(type(input))}, and this token is a {caller.role}'s")
+
+
+def pinned(views: Views, caller: Identity, input: AppInput) -> AppInput:
+    """The input, bound to the submission that was checked: a namesake may come before the engine reads it."""
+    app = _find_app(views, AppFilter(app=input.app, submission=input.submission, latest=False))
+    if app is None:
+        of_submission = "" if input.submission is None else f" of submission {input.submission}"
+        raise RequestRefused(RefusalCode.NOT_FOUND, f"there is no application {shorten(input.app)!r}{of_submission}")
+    _require_manager(views, caller, app, f"send {type_name(type(input))} for")
+    return replace(input, submission=app.submission)
+
+
+def readable_allocation(views: Views, caller: Identity, placement: int) -> AllocationRow:
+    found = views.allocations(AllocationFilter(placement=placement, placeholder=False), _LATEST).rows
+    app = _find_app(views, AppFilter(submission=found[0].submission, latest=False)) if found else None
+    if app is None:
+        raise RequestRefused(RefusalCode.NOT_FOUND, f"no member has the placement {placement}")
+    _require_manager(views, caller, app, "read the output of")
+    return found[0]
+
+
+def may_see_launch(views: Views, caller: Identity, submission: int) -> bool:
+    app = _find_app(views, AppFilter(submission=submission, latest=False))
+    return app is not None and _manages(views, caller, app)
+
+
+def _require_manager(views: Views, caller: Identity, app: AppRow, deed: str) -> None:
+    if not _manages(views, caller, app):
+        raise _forbidden(
+            f"{caller.user} may not {deed} {shorten(app.app)!r}: only its owner {app.owner} may, "
+            "or an admin of its queue"
+        )
+
+
+def _manages(views: Views, caller: Identity, app: AppRow) -> bool:
+    if caller.role is Role.ADMIN or caller.user == app.owner:
+        return True
+    return app.queue is not None and any(_admits(queue.spec.admin_acl, caller) for queue in views.lineage(app.queue))
+
+
+def _admits(acl: Acl, caller: Identity) -> bool:
+    return acl.everyone or caller.user in acl.users or any(group in acl.groups for group in caller.groups)
+
+
+def _find_app(views: Views, which: AppFilter) -> AppRow | None:
+    return next(iter(views.apps(which, _LATEST).rows), None)
+
+
+def _forbidden(message: str) -> RequestRefused:
+    return RequestRefused("forbidden", message)

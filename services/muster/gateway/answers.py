@@ -1,0 +1,63 @@
+"""One reader of the answers topic, shared by every request that waits."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import aclosing, contextmanager
+
+from muster.bus.interface import Bus
+from muster.bus.reading import read_topic
+from muster.model.topics import Topic
+
+Arrivals = asyncio.Queue[bytes | None]
+"""Answers as they are stored. None says that the gateway stops."""
+
+
+class Answers:
+    def __init__(self, bus: Bus, remembered: int) -> None:
+        self._bus = bus
+        self._remembered = remembered
+        self._latest: OrderedDict[bytes, bytes] = OrderedDict()
+        self._awaited: dict[bytes, set[Arrivals]] = {}
+        self.offset = 0
+        """Every answer before this one has been seen."""
+
+    async def start(self) -> None:
+        """It begins in the past, so that an answer can be fetched after a restart, or from another gateway."""
+        first, end = await self._bus.bounds(Topic.ANSWERS)
+        self.offset = max(first, end - self._remembered)
+
+    async def follow(self) -> None:
+        async with aclosing(read_topic(self._bus, Topic.ANSWERS, self.offset, None)) as batches:
+            async for records in batches:
+                for record in records:
+                    self._deliver(record.key or b"", record.value)
+                self.offset = records[-1].offset + 1
+
+    @contextmanager
+    def expect(self, id: str) -> Iterator[Arrivals]:
+        """The latest answer with this id, if one is remembered, and then each new one."""
+        key, arrivals = id.encode(), Arrivals()
+        if key in self._latest:
+            arrivals.put_nowait(self._latest[key])
+        waiting = self._awaited.setdefault(key, set())
+        waiting.add(arrivals)
+        try:
+            yield arrivals
+        finally:
+            waiting.remove(arrivals)
+            if not waiting:
+                del self._awaited[key]
+
+    def dismiss(self) -> None:
+        for waiting in self._awaited.values():
+            for arrivals in waiting:
+                arrivals.put_nowait(None)
+
+    def _deliver(self, key: bytes, answer: bytes) -> None:
+        self._latest[key] = answer
+        self._latest.move_to_end(key)
+        if len(self._latest) > self._remembered:
+            self._latest.popitem(last=False)
+        for arrivals in self._awaited.get(key, ()):
+            arrivals.put_nowait(answer)

@@ -1,0 +1,134 @@
+"""An input's way from a request's body to the bus, and its answer's way back."""
+
+import asyncio
+import codecs
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+
+import msgspec
+from msgspec.structs import replace
+
+from muster.bus.codec import decode_answer, decode_envelope, encode_input
+from muster.bus.interface import Bus, BusError
+from muster.bus.reading import read_last
+from muster.bus.records import AnswerRecord
+from muster.client.errors import RequestRefused
+from muster.client.lookup import ViewReader
+from muster.client.protocol import unknown_outcome
+from muster.client.records import Receipt
+from muster.gateway import access
+from muster.gateway.answers import Answers, Arrivals
+from muster.gateway.settings import Limits
+from muster.gateway.tokens import Identity, Role
+from muster.model.inputs import Input
+from muster.model.parsing import convert_sized, parse_json
+from muster.model.refusals import BadInput
+from muster.model.topics import Topic
+
+
+class Intake:
+    def __init__(self, bus: Bus, answers: Answers, views: ViewReader, limits: Limits) -> None:
+        self._bus = bus
+        self._answers = answers
+        self._views = views
+        self._head = _LogHead(bus)
+        self._throttle = _Throttle(limits)
+
+    async def admit(self, caller: Identity, body: bytes) -> Input:
+        """The input as the caller is entitled to send it. It has an id, which is still the caller's own."""
+        self._throttle.take(caller.user)
+        input = _parse_as(caller, body)
+        access.require_role_for(caller, input)
+        # An admin needs no check, and so can still kill a job while the projector is down.
+        if isinstance(input, access.AppInput) and caller.role is not Role.ADMIN:
+            unchecked = input
+            input = await self._views.read(
+                lambda views: access.pinned(views, caller, unchecked), await self._head.seq()
+            )
+        return input if input.id else replace(input, id=uuid.uuid4().hex)
+
+    async def publish(self, caller: Identity, input: Input) -> Receipt:
+        id, answers_from = str(input.id), self._answers.offset
+        payload = encode_input(replace(input, id=access.scoped_id(caller, id)))
+        try:
+            (offset,) = await self._bus.append(input.topic, [payload])
+        except BusError as error:
+            raise unknown_outcome(id, str(error)) from error
+        return Receipt(id=id, topic=input.topic, offset=offset, answers_from=answers_from)
+
+    async def request(self, caller: Identity, input: Input, timeout: float) -> AnswerRecord:
+        id = str(input.id)
+        with self._answers.expect(access.scoped_id(caller, id)) as arrivals:
+            receipt = await self.publish(caller, input)
+            sent = (receipt.topic, receipt.offset)
+            return await _first(arrivals, id, timeout, lambda answer: (answer.topic, answer.offset) == sent)
+
+    async def answer(self, caller: Identity, id: str, timeout: float) -> AnswerRecord:
+        with self._answers.expect(access.scoped_id(caller, id)) as arrivals:
+            return await _first(arrivals, id, timeout, lambda answer: True)
+
+
+async def _first(arrivals: Arrivals, id: str, timeout: float, wanted: Callable[[AnswerRecord], bool]) -> AnswerRecord:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(timeout):
+            while stored := await arrivals.get():
+                if wanted(answer := decode_answer(stored)):
+                    return replace(answer, id=id)
+        raise unknown_outcome(id, "the gateway stopped before an engine answered")
+    raise unknown_outcome(id, "no engine has answered in time")
+
+
+def _parse_as(caller: Identity, body: bytes) -> Input:
+    """Whatever the body says of who sends it is overwritten before it is checked, so it need not say anything."""
+    parsed: Input | BadInput
+    try:
+        document = msgspec.json.decode(body.removeprefix(codecs.BOM_UTF8), type=dict[str, object])
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        parsed = parse_json(body)  # It has the words for what is wrong.
+        assert isinstance(parsed, BadInput)
+    else:
+        document["actor"] = caller.user
+        if document.get("type") == "app.submit":
+            document |= {"user": caller.user, "groups": caller.groups}
+        parsed = convert_sized(document, len(body))
+    if isinstance(parsed, BadInput):
+        raise RequestRefused(parsed.refusal.code, parsed.refusal.message)
+    return parsed
+
+
+class _LogHead:
+    """How far the views must reach to reflect all that has been decided."""
+
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+        self._looking = asyncio.Lock()
+        self._end = 0
+        self._seq = 0
+
+    async def seq(self) -> int:
+        _, end = await self._bus.bounds(Topic.EVENTS)
+        async with self._looking:  # On Kafka a look takes a connection, so requests that come together share one.
+            if end > self._end:
+                _, end = await self._bus.bounds(Topic.EVENTS)
+                last = await read_last(self._bus, Topic.EVENTS)
+                self._end, self._seq = end, decode_envelope(last.value).seq if last else 0
+            return self._seq
+
+
+class _Throttle:
+    """For each user, the time up to which their allowance is spent. It may run ahead by the length of a burst."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._spent_until: dict[str, float] = {}
+
+    def take(self, user: str) -> None:
+        now, rate = time.monotonic(), self._limits.inputs_per_second
+        until = max(self._spent_until.get(user, now), now)
+        if until - now >= self._limits.input_burst_seconds:
+            raise RequestRefused(
+                "tooMany", f"{user} is past the limit of {rate:g} inputs a second: send it again later"
+            )
+        self._spent_until[user] = until + 1 / rate

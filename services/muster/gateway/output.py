@@ -1,0 +1,21 @@
+"""A member's output: what its node says, read in the light of what the log says of the member."""
+
+from muster.client.errors import RequestRefused, Unavailable
+from muster.link.logs import LogChunk, LogSource, LogsUnavailable
+from muster.model.refusals import RefusalCode
+from muster.model.states import AllocationState
+from muster.views.rows import AllocationRow
+
+
+async def read_output(source: LogSource | None, member: AllocationRow, offset: int, limit: int) -> LogChunk:
+    if source is None:
+        raise RequestRefused(RefusalCode.UNSUPPORTED, "this gateway has no way to the nodes: start it with --mqtt")
+    if member.state is AllocationState.ALLOCATED:  # Its node has not started it yet.
+        return LogChunk(b"", offset, ended=False)
+    released = member.state is AllocationState.RELEASED
+    try:
+        chunk = await source.read(member.node, member.placement, offset, limit)
+    except LogsUnavailable as error:
+        raise (RequestRefused("gone", str(error)) if released else Unavailable(str(error))) from error
+    # A node that was given up for lost may never say that the member has ended.
+    return chunk._replace(ended=True) if released and not chunk.data else chunk

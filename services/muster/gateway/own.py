@@ -1,0 +1,49 @@
+"""The gateway of `muster up`, which its owner reaches with no flags."""
+
+import re
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+from muster.bus.interface import Bus
+from muster.client.account import own_groups, own_user
+from muster.client.contact import Contact, Site, announced, same_spelling
+from muster.gateway.service import run_gateway
+from muster.gateway.settings import GatewaySettings
+from muster.gateway.tokens import GROUPS, Identity, Role, TokenStore
+from muster.link.logs import LogSource
+
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", re.DOTALL)
+
+
+async def run_own_gateway(
+    bus: Bus,
+    views_url: str,
+    *,
+    logs: LogSource | None,
+    settings: GatewaySettings,
+    bus_address: str,
+    prefix: str,
+    demo: bool = False,
+    ready: Callable[[str, Path], object] = lambda url, file: None,
+) -> None:
+    """As `run_gateway`, with an admin token for this process's user that lasts as long as it runs.
+
+    The token and the URL are in a file in the user's data folder (XDG_DATA_HOME moves it), which only they can read.
+    `ready` is told the URL and that file.
+    """
+    tokens = TokenStore(settings.tokens)
+    token = tokens.issue_transient(Identity(own_user(), own_groups()[:GROUPS], Role.ADMIN))
+    site = Site(same_spelling(bus_address), bus.pool, prefix, demo)
+    with ExitStack() as exits:
+
+        def announce(url: str) -> None:
+            ready(url, exits.enter_context(announced(Contact(url, token, site, _own_certificate(settings)))))
+
+        await run_gateway(bus, views_url, logs=logs, settings=settings, tokens=tokens, ready=announce)
+
+
+def _own_certificate(settings: GatewaySettings) -> str | None:
+    """The first of the chain. The file may also hold the key, which is not to be copied."""
+    found = settings.tls_cert and _CERTIFICATE.search(settings.tls_cert.read_text(errors="replace"))
+    return found[0] if found else None

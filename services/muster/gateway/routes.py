@@ -1,0 +1,170 @@
+"""The routes. A handler's docstring is its description in the OpenAPI document."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from msgspec.structs import replace
+from starlette.exceptions import HTTPException
+
+from muster.bus.records import AnswerRecord, AppStateRecord
+from muster.client import protocol
+from muster.client.errors import RequestRefused
+from muster.client.lookup import ViewReader, look_up
+from muster.client.queries import QUERIES, AskQuery, Query
+from muster.client.records import Page, Receipt
+from muster.gateway import access
+from muster.gateway.door import Door, Seats, failure, json_response
+from muster.gateway.feed import Feed
+from muster.gateway.intake import Intake
+from muster.gateway.openapi import Description, Json
+from muster.gateway.output import read_output
+from muster.gateway.parameters import (
+    AnswerParameters,
+    InputParameters,
+    LogParameters,
+    StreamParameters,
+    body,
+    last_event_id,
+    parameters,
+)
+from muster.gateway.settings import Limits
+from muster.gateway.streams import EventStream, frames
+from muster.gateway.tokens import Identity, Role, TokenStore
+from muster.link.logs import LogSource
+from muster.model import limits as model_limits
+from muster.model.base import shorten
+from muster.model.inputs import Input
+from muster.model.refusals import RefusalCode
+from muster.version import VERSION
+from muster.views.queries import Views
+
+Handler = Callable[[Request], Awaitable[Response]]
+
+
+@dataclass(kw_only=True)
+class Handlers:
+    intake: Intake
+    feed: Feed
+    views: ViewReader
+    logs: LogSource | None
+    tokens: TokenStore
+    streams: Seats
+    limits: Limits
+    stopping: bool = False
+
+    async def send_input(self, request: Request) -> Response:
+        """Send one input, and get its answer. `user`, `groups` and `actor` are taken from the token."""
+        caller: Identity = request.auth.caller
+        access.require_sender(caller)
+        given = parameters(request, InputParameters)
+        most = model_limits.CONFIG_INPUT_BYTES if caller.role is Role.ADMIN else model_limits.INPUT_BYTES
+        input = await self.intake.admit(caller, await body(request, most, self.limits.body_seconds))
+        if not given.wait:
+            return json_response(await self.intake.publish(caller, input), HTTPStatus.ACCEPTED)
+        return _answered(await self.intake.request(caller, input, given.timeout))
+
+    async def get_answer(self, request: Request) -> Response:
+        """The answer to an input that you sent, if it is among the pool's latest."""
+        given = parameters(request, AnswerParameters)
+        return _answered(await self.intake.answer(request.auth.caller, given.id, given.timeout))
+
+    async def follow_app_states(self, request: Request) -> Response:
+        """Server-Sent Events. `change` holds a record, and `position` comes first and as a keep-alive."""
+        caller, token = request.auth
+        given, resumed = parameters(request, StreamParameters), last_event_id(request)
+        cursor = await self.feed.cursor(given.after if resumed is None else resumed)
+
+        def may_go_on() -> bool:
+            return not self.stopping and self.tokens.identify(token) is not None
+
+        content = frames(self.feed, cursor, given.app, may_go_on, self.limits)
+        return EventStream(content, self.streams.take(caller.user), self.limits.stall_seconds)
+
+    async def get_logs(self, request: Request) -> Response:
+        """A piece of one allocation's output. Muster-Next-Offset says where to go on, and Muster-Ended whether to."""
+        caller, given = request.auth.caller, parameters(request, LogParameters)
+        member = await self.views.read(
+            lambda views: access.readable_allocation(views, caller, given.placement), given.min_seq
+        )
+        chunk = await read_output(self.logs, member, given.offset, self.limits.log_bytes)
+        headers = {protocol.NEXT_OFFSET: str(chunk.next_offset), protocol.ENDED: str(chunk.ended).lower()}
+        return Response(chunk.data, headers=headers, media_type="application/octet-stream")
+
+    async def whoami(self, request: Request) -> Response:
+        """Whom the token stands for."""
+        return json_response(request.auth.caller)
+
+    def lister(self, kind: type[Query[Any]]) -> Handler:
+        async def list_items(request: Request) -> Response:
+            caller, query = request.auth.caller, parameters(request, kind)
+            return json_response(await self.views.read(lambda views: _visible(views, caller, query), query.min_seq))
+
+        list_items.__name__ = f"list_{kind.path.rpartition('/')[2].replace('-', '_')}"
+        list_items.__doc__ = kind.__doc__
+        return list_items
+
+
+def _answered(answer: AnswerRecord) -> Response:
+    return json_response(answer, HTTPStatus.OK if answer.accepted and not answer.rejection else HTTPStatus.CONFLICT)
+
+
+def _visible(views: Views, caller: Identity, query: Query[Any]) -> Page[Any]:
+    page = look_up(views, query)
+    if isinstance(query, AskQuery) and not access.may_see_launch(views, caller, query.submission):
+        return replace(page, items=[replace(ask, launch=None) for ask in page.items])
+    return page
+
+
+def build_app(handlers: Handlers, pool: str) -> FastAPI:
+    app = FastAPI(
+        title="Muster",
+        summary="Send inputs to a pool, and read what became of them.",
+        version=VERSION,
+        openapi_url=None,  # With it go FastAPI's own pages, which load their scripts from the network.
+        redirect_slashes=False,
+        exception_handlers={HTTPException: _no_route},
+    )
+    app.add_middleware(Door, tokens=handlers.tokens, pool=pool, limits=handlers.limits)
+    description = Description()
+    for method, path, handler, operation in _routes(handlers, description):
+        name = handler.__name__
+        app.add_api_route(
+            path, handler, methods=[method], operation_id=name, response_class=Response, openapi_extra=operation
+        )
+    document = description.document(app)
+    app.add_route("/openapi.json", lambda request: json_response(document))
+    return app
+
+
+def _routes(handlers: Handlers, description: Description) -> list[tuple[str, str, Handler, Json]]:
+    operation, content = description.operation, description.content
+    page: Any = Page
+    answers = {
+        200: content("The engine accepted the input.", AnswerRecord),
+        409: content("The engine refused the input, or the application is Rejected.", AnswerRecord),
+    }
+    stored = {202: content("The input is stored.", Receipt)}
+    changes = {200: content("The data of each `change` event.", AppStateRecord, EventStream.media_type)}
+    output = {200: {"description": "Up to 256 KiB, and perhaps nothing.", "content": {"application/octet-stream": {}}}}
+    return [
+        ("POST", protocol.INPUTS, handlers.send_input, operation(InputParameters, answers | stored, body=Input)),
+        ("GET", protocol.ANSWERS, handlers.get_answer, operation(AnswerParameters, answers)),
+        ("GET", protocol.APP_STATES, handlers.follow_app_states, operation(StreamParameters, changes)),
+        ("GET", protocol.LOGS, handlers.get_logs, operation(LogParameters, output)),
+        ("GET", "/v1/whoami", handlers.whoami, operation(None, {200: content("The caller.", Identity)})),
+        *(
+            ("GET", kind.path, handlers.lister(kind), operation(kind, {200: content("A page.", page[kind.item])}))
+            for kind in QUERIES
+        ),
+    ]
+
+
+async def _no_route(request: Request, error: HTTPException) -> Response:
+    code = "wrongMethod" if error.status_code == HTTPStatus.METHOD_NOT_ALLOWED else RefusalCode.NOT_FOUND
+    route = f"{request.method} {request.scope['path']}"
+    response = failure(RequestRefused(code, f"there is no route {shorten(route)!r}: /openapi.json lists them"))
+    response.headers.update(error.headers or {})
+    return response
