@@ -64,7 +64,8 @@ class _AgentLogs:
                         awaited.set_result(reply)
 
     async def _ask(self, node: str, request: LogRequest) -> LogReply:
-        reply = self._awaited[node, request.id] = asyncio.get_running_loop().create_future()
+        reply: asyncio.Future[LogReply] = asyncio.get_running_loop().create_future()
+        self._awaited[node, request.id] = reply
         try:
             for _ in range(ATTEMPTS):
                 self._wire.send(Letter(Address(Channel.LOG_REQUEST, node), encode(request)))

@@ -20,7 +20,11 @@ CHUNK_BYTES = 256 * 1024
 NODE_NAME = re.compile(rf"[A-Za-z0-9][A-Za-z0-9._-]{{0,{limits.NAME_LENGTH - 1}}}")
 """Narrower than what the engine takes, since it is one level of an MQTT topic."""
 
-Token = Annotated[str, Meta(pattern=r"^[0-9a-f]{16}\Z")]
+TOKEN = re.compile("[0-9a-f]{16}")
+AGENT_ATTRIBUTE = "muster.agent"
+"""Marks a node in the log as an agent's, and says which agent's."""
+
+Token = Annotated[str, Meta(pattern=rf"^{TOKEN.pattern}\Z")]
 Word = Annotated[str, Meta(pattern=r"^[!-~]{1,253}\Z")]
 Port = Annotated[int, Meta(ge=1, le=65535)]
 Wish = Literal["start", "run", "stop"]
@@ -92,6 +96,8 @@ class Offer(Part, frozen=True, kw_only=True):
 class Ending(Part, frozen=True, kw_only=True):
     exit_code: Annotated[int, Meta(ge=0, le=255)]
     cause: ExitCause
+    interrupted: bool = False
+    """The machine was restarted under it, so it counts as lost with its node."""
 
 
 class Report(Part, frozen=True, kw_only=True):

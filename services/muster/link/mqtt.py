@@ -31,13 +31,18 @@ def open_log_source(settings: MqttSettings, pool: str, prefix: str) -> AbstractA
     return attach_log_source(MqttNetwork(settings, pool, prefix))
 
 
+def check_names(pool: str, prefix: str) -> None:
+    """They become parts of topics and of paths."""
+    for kind, name in (("pool name", pool), ("prefix", prefix)):
+        if not NODE_NAME.fullmatch(name):
+            raise MusterError(f"{shorten(name)!r} is no {kind}: use letters, digits, - and _")
+
+
 class MqttNetwork:
     """Its topics are <prefix>/<pool>/<channel>/<node>."""
 
     def __init__(self, settings: MqttSettings, pool: str, prefix: str) -> None:
-        for name in (pool, prefix):
-            if not NODE_NAME.fullmatch(name):
-                raise MusterError(f"{shorten(name)!r} is no pool name or prefix: use letters, digits, - and _")
+        check_names(pool, prefix)
         self._settings = settings
         self._root = f"{prefix}/{pool}"
 

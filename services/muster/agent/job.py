@@ -1,0 +1,154 @@
+"""One member on this node. All that matters of it is in its folder, so any later agent can take it over."""
+
+import asyncio
+import contextlib
+import errno
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from muster.agent import supervisor
+from muster.agent.cgroups import remove_cgroup
+from muster.agent.output import append_note
+from muster.agent.supervisor import CONTROL, ENDING, NOT_STARTED, PROCESS, Order, Process, write_durably
+from muster.link.messages import Ending, Report, encode
+
+T = TypeVar("T")
+
+PORT = "port"
+START_FAILED = Ending(exit_code=NOT_STARTED, cause="startFailed")
+STOPPED = Ending(exit_code=128 + signal.SIGTERM, cause="signal")
+KILLED = Ending(exit_code=128 + signal.SIGKILL, cause="signal")
+INTERRUPTED = Ending(exit_code=128 + signal.SIGKILL, cause="signal", interrupted=True)
+
+
+class Job:
+    def __init__(self, folder: Path, on_end: Callable[["Job"], None]) -> None:
+        self.folder = folder
+        self.ending: Ending | None = None
+        self.port: int | None = None
+        self._on_end = on_end
+        self._control: int | None = None
+        self._child: subprocess.Popen[bytes] | None = None
+        self._told_to_stop = False
+
+    @property
+    def report(self) -> Report:
+        return Report(ending=self.ending, port=self.port)
+
+    def start(self, order: Order, port: int | None) -> None:
+        self.folder.mkdir()
+        self.port = port
+        if port:
+            write_durably(self.folder / PORT, str(port).encode())
+        os.mkfifo(self.folder / CONTROL, 0o600)
+        # Opened here and handed on, so the pipe has a reader from before the supervisor exists until it is gone.
+        control = os.open(self.folder / CONTROL, os.O_RDWR)
+        try:
+            self._watch()
+            self._child = _spawn_supervisor(self.folder, control)
+        finally:
+            os.close(control)
+        assert self._child.stdin
+        with contextlib.suppress(BrokenPipeError), self._child.stdin as stdin:
+            stdin.write(json.dumps(order).encode())
+
+    def resume(self) -> bool:
+        """Take over from an earlier agent. False if that one never got as far as starting the job."""
+        if (self.folder / PORT).exists():
+            self.port = int((self.folder / PORT).read_text())
+        if self._watch():
+            return True
+        if not (self.folder / PROCESS).exists() and not (self.folder / ENDING).exists():
+            return False
+        self._conclude()
+        return True
+
+    def stop(self) -> None:
+        """The supervisor sends SIGTERM, and SIGKILL after the grace period, whatever becomes of the agent."""
+        if self._control is not None and not self._told_to_stop:
+            self._told_to_stop = True
+            with contextlib.suppress(BrokenPipeError):
+                os.write(self._control, b"x")
+
+    def end(self, ending: Ending, explanation: str) -> None:
+        """For a job that has no supervisor to do it. With a full disk, the ending is still reported."""
+        self.release()
+        with contextlib.suppress(OSError):
+            self.folder.mkdir(exist_ok=True)
+            append_note(self.folder, explanation)
+            write_durably(self.folder / ENDING, encode(ending))
+        self.ending = ending
+        self._on_end(self)
+
+    def release(self) -> None:
+        """Stop watching. The job runs on."""
+        if self._control is not None:
+            asyncio.get_running_loop().remove_reader(self._control)
+            os.close(self._control)
+            self._control = None
+
+    def _watch(self) -> bool:
+        """False if no supervisor lives. No process id is involved, so none can be mistaken for another."""
+        try:
+            self._control = os.open(self.folder / CONTROL, os.O_WRONLY | os.O_NONBLOCK)
+        except OSError as error:
+            if error.errno in (errno.ENXIO, errno.ENOENT):
+                return False
+            raise
+        # The writing end of a pipe wakes a reader only for an error, which is that the other end has closed.
+        asyncio.get_running_loop().add_reader(self._control, self._conclude)
+        return True
+
+    def _conclude(self) -> None:
+        self.release()
+        if self._child:
+            self._child.wait()
+        process = _read(self.folder / PROCESS, Process)
+        if ending := _read(self.folder / ENDING, Ending):
+            self.ending = ending
+            self._on_end(self)
+        elif not process:
+            self.end(START_FAILED, "the job's supervisor ended before it could start the job")
+        elif process["boot"] != supervisor.boot_id():
+            self.end(INTERRUPTED, "the machine was restarted while the job ran")
+        else:
+            _kill_orphan(process)
+            self.end(KILLED, "the job's supervisor was ended, and the job with it")
+        if process and process["cgroup"]:
+            remove_cgroup(Path(process["cgroup"]))
+
+
+def _spawn_supervisor(folder: Path, control: int) -> subprocess.Popen[bytes]:
+    """Isolated, in a session of its own, and with an empty environment: neither the agent's nor the user's."""
+    return subprocess.Popen(
+        [sys.executable, "-I", "-S", "-X", "utf8", supervisor.__file__, str(folder), str(control)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        pass_fds=[control],
+        cwd="/",
+        env={},
+        start_new_session=True,
+    )
+
+
+def _kill_orphan(process: Process) -> None:
+    supervisor.kill_cgroup(process["cgroup"])
+    if supervisor.birth(process["pid"]) == process["born"]:
+        with contextlib.suppress(OSError):
+            os.killpg(process["pid"], signal.SIGKILL)
+
+
+def _read(path: Path, kind: type[T]) -> T | None:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return None

@@ -1,0 +1,79 @@
+"""The jobs of this node, and how they are brought in line with a desired state."""
+
+import asyncio
+import logging
+import shutil
+from collections.abc import Callable, Mapping
+
+from muster.agent.job import KILLED, START_FAILED, STOPPED, Job
+from muster.agent.launcher import Launcher
+from muster.agent.machine import free_port
+from muster.agent.store import Store
+from muster.link.messages import Assignment, Report, Wish
+from muster.model.base import MusterError
+
+logger = logging.getLogger(__name__)
+
+
+class Jobs:
+    def __init__(self, store: Store, launcher: Launcher, on_change: Callable[[], None]) -> None:
+        self._store = store
+        self._launcher = launcher
+        self._on_change = on_change
+        self._jobs: dict[int, Job] = {}
+        for placement in store.live_placements():
+            job = self._new_job(placement)
+            if not job.resume():
+                del self._jobs[placement]
+                shutil.rmtree(job.folder)
+
+    @property
+    def running(self) -> int:
+        return sum(job.ending is None for job in self._jobs.values())
+
+    def reports(self) -> dict[int, Report]:
+        return {placement: job.report for placement, job in self._jobs.items()}
+
+    def obey(self, wishes: Mapping[int, Wish]) -> None:
+        """Everything but starting. A job that is not wished for is stopped, and forgotten once it has ended."""
+        for placement, job in list(self._jobs.items()):
+            if job.ending and placement not in wishes:
+                self._store.retire(self._jobs.pop(placement).folder)
+            elif wishes.get(placement, "stop") == "stop":
+                job.stop()
+        for placement, wish in wishes.items():
+            if placement in self._jobs:
+                continue
+            if wish == "stop":
+                self._new_job(placement).end(STOPPED, "the job was stopped before it started")
+            elif wish == "run":
+                self._new_job(placement).end(KILLED, "the node's agent has lost its record of the job")
+
+    async def start(self, assignment: Assignment) -> None:
+        placement, seat = assignment.placement, assignment.gang
+        if placement in self._jobs:
+            return
+        logger.info("Placement %d starts: member %d of %a", placement, assignment.index, assignment.app)
+        try:
+            port = free_port({job.port for job in self._jobs.values()}) if seat and not seat.master else None
+            name = f"{self._store.saved.agent}-{self._store.job_folder(placement).name}"
+            # Accounts, secrets and home folders may be on a slow server, and heartbeats must go on.
+            order = await asyncio.to_thread(self._launcher.order, assignment, name, port)
+            self._new_job(placement).start(order, port)
+            self._on_change()
+        except (MusterError, OSError) as error:
+            job = self._jobs.get(placement) or self._new_job(placement)
+            job.end(START_FAILED, f"cannot start: {error}")
+
+    def release(self) -> None:
+        for job in self._jobs.values():
+            job.release()
+
+    def _new_job(self, placement: int) -> Job:
+        def on_end(job: Job) -> None:
+            assert job.ending
+            logger.info("Placement %d has ended: %s, status %d", placement, job.ending.cause, job.ending.exit_code)
+            self._on_change()
+
+        self._jobs[placement] = Job(self._store.job_folder(placement), on_end)
+        return self._jobs[placement]

@@ -1,0 +1,99 @@
+"""From an assignment to a supervisor's order: the account, the arguments, and an environment built from nothing."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from muster.agent.accounts import Account, AccountPolicy
+from muster.agent.cgroups import Cgroups
+from muster.agent.machine import Machine
+from muster.agent.supervisor import Order
+from muster.agent.vault import read_secret
+from muster.link.messages import Assignment, GangSeat, Rendezvous
+from muster.model.base import MusterError, shorten
+from muster.model.details import Launch
+
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+OUTPUT_LIMIT = 100 * 2**20
+
+
+@dataclass(frozen=True)
+class Launcher:
+    node: str
+    machine: Machine
+    accounts: AccountPolicy
+    path: str = SYSTEM_PATH
+    vault: Path | None = None
+    cgroups: Cgroups | None = None
+    output_limit: int = OUTPUT_LIMIT
+
+    def order(self, assignment: Assignment, name: str, port: int | None) -> Order:
+        """`name` is for its cgroup. A `MusterError` says, to the job's owner, why it cannot start."""
+        launch = assignment.launch
+        if not launch or not launch.command:
+            raise MusterError(f"the ask {assignment.ask!r} has no command, and {self.node} is a real node")
+        account = self.accounts.account_for(assignment.user)
+        env = self._defaults(assignment, account) | self._chosen(assignment, launch) | self._fixed(assignment, port)
+        home = Path(account.home if Path(account.home).is_dir() else "/")
+        return Order(
+            command=[word.replace("{index}", str(assignment.index)) for word in launch.command],
+            env=env,
+            folder=str(home / (launch.working_dir or "")),
+            identity=account.identity,
+            cgroup=str(self.cgroups.create(name, assignment.size)) if self.cgroups else None,
+            grace_period=assignment.grace_period,
+            output_limit=self.output_limit,
+        )
+
+    def _defaults(self, assignment: Assignment, account: Account) -> dict[str, str]:
+        defaults = {
+            "PATH": self.path,
+            "HOME": account.home,
+            "USER": account.name,
+            "LOGNAME": account.name,
+            "LANG": "C.UTF-8",
+            "PYTHONUNBUFFERED": "1",  # Into a pipe, Python would hold its output back until it ends.
+        }
+        if assignment.gang:
+            defaults |= {"LOCAL_RANK": "0", "PET_NPROC_PER_NODE": str(len(assignment.devices) or 1)}
+        return defaults
+
+    def _chosen(self, assignment: Assignment, launch: Launch) -> dict[str, str]:
+        for variable in (*launch.env, *launch.secret_env):
+            if not variable or "=" in variable or "\0" in variable:
+                raise MusterError(f"{shorten(variable)!r} is no name for an environment variable")
+        return launch.env | {
+            variable: read_secret(self.vault, name, assignment.user, assignment.queue)
+            for variable, name in launch.secret_env.items()
+        }
+
+    def _fixed(self, assignment: Assignment, port: int | None) -> dict[str, str]:
+        gpus = self.machine.gpus
+        if any(not 0 <= device < len(gpus) for device in assignment.devices):
+            raise MusterError(f"the job was given a GPU that {self.node} no longer has")
+        # Not MUSTER_APP and the like, which a `muster` command inside the job would take for its flags.
+        fixed = {
+            "MUSTER_MEMBER_APP": assignment.app,
+            "MUSTER_MEMBER_ASK": assignment.ask,
+            "MUSTER_MEMBER_INDEX": str(assignment.index),
+            "MUSTER_MEMBER_COUNT": str(assignment.count),
+            "MUSTER_MEMBER_ATTEMPT": str(assignment.attempt),
+            "MUSTER_MEMBER_PLACEMENT": str(assignment.placement),
+            "MUSTER_MEMBER_NODE": self.node,
+            "CUDA_VISIBLE_DEVICES": ",".join(gpus[device] for device in assignment.devices),
+            "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # The order in which nvidia-smi counts.
+        }
+        if seat := assignment.gang:
+            master = seat.master or Rendezvous(address=self.machine.offer.address, port=port or 0)
+            fixed |= _gang_variables(seat, master)
+        return fixed
+
+
+def _gang_variables(seat: GangSeat, master: Rendezvous) -> dict[str, str]:
+    """torchrun reads each of its flags from PET_<FLAG>, and to it every member is a node."""
+    names = {
+        ("RANK", "PET_NODE_RANK"): seat.rank,
+        ("WORLD_SIZE", "PET_NNODES"): seat.world_size,
+        ("MASTER_ADDR", "PET_MASTER_ADDR"): master.address,
+        ("MASTER_PORT", "PET_MASTER_PORT"): master.port,
+    }
+    return {name: str(value) for both, value in names.items() for name in both}

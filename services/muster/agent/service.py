@@ -1,0 +1,186 @@
+"""The agent's conversation with the bridge and the gateway."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import math
+import time
+from collections.abc import Mapping
+
+from muster.agent.jobs import Jobs
+from muster.agent.launcher import Launcher
+from muster.agent.output import read_output
+from muster.agent.store import Retention, Store
+from muster.link.messages import Actual, BadMessage, Desired, LogReply, LogRequest, Wish, decode, encode
+from muster.link.wire import Address, Channel, Connected, Letter, Network, Wire
+
+FIRST_HEARTBEAT_SECONDS = 1.0
+"""Until a bridge has said how often it wants to hear."""
+REPORT_SECONDS = 0.02
+"""The least time between two reports."""
+LOYAL_HEARTBEATS = 4
+"""For this long after its own log's bridge last spoke, the agent follows no other log."""
+TIDY_SECONDS = 600
+
+logger = logging.getLogger(__name__)
+
+
+async def run_agent(network: Network, store: Store, launcher: Launcher, retention: Retention) -> None:
+    """Serve until cancelled. Jobs run on after that, and the next agent with this store takes them over."""
+    channels = (Address(channel, launcher.node) for channel in (Channel.DESIRED, Channel.LOG_REQUEST))
+    async with network.attach(*channels) as wire:
+        await _Agent(wire, store, launcher).run(retention)
+
+
+class _Agent:
+    def __init__(self, wire: Wire, store: Store, launcher: Launcher) -> None:
+        self._wire = wire
+        self._store = store
+        self._launcher = launcher
+        self._work_due = asyncio.Event()
+        self._report_due = asyncio.Event()
+        self._desired: Desired | None = None
+        self._desired_at = -math.inf
+        self._obeyed: Mapping[int, Wish] = {}
+        self._report_numbers = itertools.count()
+        self._complaints: set[str] = set()
+        self._jobs = Jobs(store, launcher, self._on_change)
+
+    async def run(self, retention: Retention) -> None:
+        if self._jobs.running:
+            logger.info("Took over %d running jobs", self._jobs.running)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for work in (self._listen(), self._work(), self._keep_reporting(), self._tidy(retention)):
+                    tasks.create_task(work)
+        finally:
+            self._report(leaving=True)
+            self._jobs.release()
+            if self._jobs.running:
+                logger.warning("Jobs that run on without the agent, until it is started again: %d", self._jobs.running)
+
+    @property
+    def _heartbeat(self) -> float:
+        return self._desired.heartbeat if self._desired else FIRST_HEARTBEAT_SECONDS
+
+    def _on_change(self) -> None:
+        self._work_due.set()
+        self._report_due.set()
+
+    async def _listen(self) -> None:
+        while True:
+            try:
+                match await self._wire.receive():
+                    case Connected():
+                        self._report_due.set()
+                    case Letter(Address(Channel.DESIRED), payload):
+                        self._consider(decode(payload, Desired))
+                    case Letter(Address(Channel.LOG_REQUEST), payload):
+                        self._send(Channel.LOG_REPLY, encode(self._look_up(decode(payload, LogRequest))))
+            except BadMessage as error:
+                self._complain(f"Passing over a message: {error}")
+
+    def _consider(self, desired: Desired) -> None:
+        latest = self._desired or self._store.saved
+        if desired.log != latest.log and not self._may_change_log():
+            self._complain(
+                "A bridge speaks for another log than the one that this agent follows. "
+                "The agent changes over once its own bridge is silent and its jobs have ended"
+            )
+        elif desired.log != latest.log or desired.version >= latest.version:
+            if desired.heartbeat != self._heartbeat or (desired.wants_report and self._is_mine(desired)):
+                self._report_due.set()
+            self._desired, self._desired_at = desired, time.monotonic()
+            self._work_due.set()
+
+    def _may_change_log(self) -> bool:
+        """A bridge that was pointed at the wrong bus must not be able to stop a cluster's work."""
+        return not self._jobs.running and time.monotonic() - self._desired_at > LOYAL_HEARTBEATS * self._heartbeat
+
+    def _is_mine(self, desired: Desired) -> bool:
+        return desired.agent == self._store.saved.agent
+
+    async def _work(self) -> None:
+        while True:
+            await self._work_due.wait()
+            self._work_due.clear()
+            if self._desired:
+                await self._obey(self._desired)
+
+    async def _obey(self, desired: Desired) -> None:
+        if desired.log != self._store.saved.log:
+            self._jobs.obey({})
+            self._store.follow(desired.log, desired.version)
+            self._report_due.set()
+        self._explain(desired)
+        wishes = desired.members if self._is_mine(desired) else {}
+        if wishes != self._obeyed:
+            self._remember(desired)
+            self._obeyed = wishes
+        self._jobs.obey(wishes)
+        for assignment in desired.assignments:
+            if wishes.get(assignment.placement) == "start":
+                await self._jobs.start(assignment)
+
+    def _remember(self, desired: Desired) -> None:
+        """So that after a restart no older state can stop what this one starts. With a full disk, stops must go on."""
+        try:
+            self._store.follow(desired.log, desired.version)
+        except OSError as error:
+            self._complain(f"Cannot write to the state folder: {error.strerror}")
+
+    def _explain(self, desired: Desired) -> None:
+        if desired.refusal:
+            self._complain(f"The bridge refuses this node: {desired.refusal!a}")
+        elif desired.agent and not self._is_mine(desired):
+            self._complain(f"Another agent holds the name {self._launcher.node}. This one joins once that one is lost")
+
+    async def _keep_reporting(self) -> None:
+        while True:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(self._heartbeat):
+                    await self._report_due.wait()
+            self._report_due.clear()
+            self._report()
+            await asyncio.sleep(REPORT_SECONDS)
+
+    def _report(self, *, leaving: bool = False) -> None:
+        saved = self._store.saved
+        actual = Actual(
+            agent=saved.agent,
+            version=(saved.starts, next(self._report_numbers)),
+            log=saved.log,
+            offer=self._launcher.machine.offer,
+            members=self._jobs.reports(),
+            leaving=leaving,
+        )
+        self._send(Channel.ACTUAL, encode(actual))
+
+    def _look_up(self, request: LogRequest) -> LogReply:
+        try:
+            if folder := self._store.find_output(request.placement):
+                chunk = read_output(folder, request.offset, request.limit)
+                return LogReply(id=request.id, data=chunk.data, next_offset=chunk.next_offset, ended=chunk.ended)
+        except OSError as error:
+            return LogReply(id=request.id, error=f"cannot read the output: {error.strerror}")
+        if self._desired and request.placement in self._desired.members:
+            return LogReply(id=request.id, next_offset=request.offset)
+        return LogReply(id=request.id, error=f"it keeps no output of placement {request.placement}")
+
+    async def _tidy(self, retention: Retention) -> None:
+        while True:
+            try:
+                await asyncio.to_thread(self._store.tidy, retention, time.time())
+            except OSError as error:
+                self._complain(f"Cannot delete old output: {error}")
+            await asyncio.sleep(TIDY_SECONDS)
+
+    def _send(self, channel: Channel, payload: bytes) -> None:
+        self._wire.send(Letter(Address(channel, self._launcher.node), payload))
+
+    def _complain(self, complaint: str) -> None:
+        """Once, since the cause comes back with every heartbeat."""
+        if complaint not in self._complaints and len(self._complaints) < 100:
+            self._complaints.add(complaint)
+            logger.warning("%s", complaint)

@@ -1,0 +1,108 @@
+"""The agent's state folder: who it is, which log it follows, and a folder for each job."""
+
+import contextlib
+import fcntl
+import os
+import secrets
+import shutil
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from muster.agent.supervisor import write_durably
+from muster.link.messages import Token
+from muster.model.base import MusterError
+from muster.model.inputs import Id
+
+KEPT_JOBS = 100_000
+
+
+class Saved(msgspec.Struct, frozen=True):
+    agent: Token
+    starts: Id = 0
+    log: Token | None = None
+    version: Id = 0
+    """Of the latest desired state that was acted on."""
+
+
+class Retention(NamedTuple):
+    seconds: float = 7 * 86_400
+    total_bytes: int = 10 * 2**30
+
+
+class Store:
+    """A job's folder is in live/ until the log has its end, and then in done/ for as long as its output is kept."""
+
+    def __init__(self, folder: Path) -> None:
+        self._file, self._live, self._done = folder / "agent.json", folder / "live", folder / "done"
+        self._live.mkdir(exist_ok=True)
+        self._done.mkdir(exist_ok=True)
+        self.saved = self._load()
+        self._save(replace(self.saved, starts=self.saved.starts + 1))
+
+    def follow(self, log: str, version: int) -> None:
+        self._save(replace(self.saved, log=log, version=version))
+
+    def live_placements(self) -> list[int]:
+        return sorted(int(path.name.partition("-")[2]) for path in self._live.glob(f"{self.saved.log}-*"))
+
+    def job_folder(self, placement: int) -> Path:
+        return self._live / f"{self.saved.log}-{placement}"
+
+    def find_output(self, placement: int) -> Path | None:
+        live = self.job_folder(placement)
+        return next((folder for folder in (live, self._done / live.name) if folder.exists()), None)
+
+    def retire(self, folder: Path) -> None:
+        shutil.rmtree(self._done / folder.name, ignore_errors=True)
+        with contextlib.suppress(FileNotFoundError):
+            folder.rename(self._done / folder.name)
+
+    def tidy(self, retention: Retention, now: float) -> None:
+        """Deletes the output of ended jobs, the oldest first."""
+        newest_first = sorted(((folder.stat().st_mtime, folder) for folder in self._done.iterdir()), reverse=True)
+        used = 0
+        for count, (ended, folder) in enumerate(newest_first):
+            used += sum(file.stat().st_size for file in folder.iterdir())
+            if now - ended > retention.seconds or used > retention.total_bytes or count >= KEPT_JOBS:
+                shutil.rmtree(folder)
+
+    def _load(self) -> Saved:
+        try:
+            return msgspec.json.decode(self._file.read_bytes(), type=Saved)
+        except FileNotFoundError:
+            return Saved(agent=secrets.token_hex(8))
+        except msgspec.DecodeError as error:
+            raise MusterError(f"{self._file} is damaged ({error}): stop its jobs, and delete the folder") from None
+
+    def _save(self, saved: Saved) -> None:
+        write_durably(self._file, msgspec.json.encode(saved))
+        self.saved = saved
+
+
+@contextlib.contextmanager
+def open_store(folder: Path) -> Iterator[Store]:
+    folder = folder.resolve()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _make_private(folder)
+    with (folder / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise MusterError(f"another agent, or `muster up`, is running with the state folder {folder}") from None
+        yield Store(folder)
+
+
+def _make_private(folder: Path) -> None:
+    """It holds every user's output, and names processes that the agent may kill."""
+    status = folder.stat()
+    if status.st_uid != os.geteuid():
+        raise MusterError(f"the state folder {folder} belongs to another account")
+    if stat.S_IMODE(status.st_mode) & 0o077:
+        if any(folder.iterdir()):
+            raise MusterError(f"other accounts can open the state folder {folder}: name a new one, or chmod it to 700")
+        folder.chmod(0o700)

@@ -1,0 +1,68 @@
+"""Which nodes are silent, and whose fault that is. It has no clock: it counts the bridge's beats and echoes."""
+
+from collections import Counter, OrderedDict
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import NamedTuple
+
+QUIET_BEATS = 4
+"""After this many beats of silence a node takes no new work, whatever the cause."""
+LOST_ECHOES = 12
+"""After this many it is lost. Only beats whose echo came back count, since in the others nobody could be heard."""
+MASS_NODES = 2
+MASS_SHARE = 3
+"""At least two nodes, and one in three, that fall silent together: more likely a network's fault than theirs."""
+
+
+@dataclass(slots=True)
+class _Contact:
+    beat: int
+    echo: int
+    doubted_from: int
+    """The echo from which its silence counts against it."""
+
+
+class Silence(NamedTuple):
+    quiet: list[str]
+    spared: list[str]
+    """Those of the quiet that fell silent with many others."""
+    lost: list[str]
+
+
+class Liveness:
+    def __init__(self) -> None:
+        self.beats = 0
+        self._echoes = 0
+        self._contacts: OrderedDict[str, _Contact] = OrderedDict()
+        """The longest silent first, so that a beat costs nothing for the nodes that speak."""
+
+    def heard(self, node: str) -> None:
+        self._contacts[node] = _Contact(self.beats, self._echoes, self._echoes)
+        self._contacts.move_to_end(node)
+
+    def forget(self, node: str) -> None:
+        del self._contacts[node]
+
+    def is_quiet(self, node: str) -> bool:
+        return self.beats - self._contacts[node].beat > QUIET_BEATS
+
+    def is_lost(self, node: str) -> bool:
+        return self._echoes - self._contacts[node].doubted_from > LOST_ECHOES
+
+    def beat(self, *, echoed: bool) -> Silence:
+        self.beats += 1
+        self._echoes += echoed
+        quiet = list(takewhile(self.is_quiet, self._contacts))
+        spared = self._silent_in_numbers(quiet)
+        for node in spared:  # Once the others are back, it gets a whole timeout of its own.
+            self._contacts[node].doubted_from = self._echoes
+        return Silence(quiet, spared, [node for node in quiet if self.is_lost(node)])
+
+    def _silent_in_numbers(self, quiet: list[str]) -> list[str]:
+        last_heard = Counter(self._contacts[node].echo for node in quiet)
+
+        def is_mass(echo: int) -> bool:
+            together = sum(last_heard[near] for near in range(echo - QUIET_BEATS, echo + QUIET_BEATS + 1))
+            return together >= MASS_NODES and together * MASS_SHARE >= len(self._contacts)
+
+        return [node for node in quiet if is_mass(self._contacts[node].echo)]

@@ -1,0 +1,93 @@
+"""One agent as the bridge knows it, and the inputs that would bring the log in line with what it reports."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from muster.core.entities import Member, Node
+from muster.core.handlers.amounts import node_capacity
+from muster.core.releasing import chunks
+from muster.link.messages import AGENT_ATTRIBUTE, Actual, Ending, Report
+from muster.model.inputs import AllocationFinish, AllocationStart, NodeAdd, NodeRemove, NodeUpdate, Quantities
+from muster.model.states import AllocationState
+
+NodeInput = NodeAdd | NodeUpdate | NodeRemove
+
+
+@dataclass(slots=True)
+class Peer:
+    name: str
+    holder: str | None = None
+    """The agent for which the log has this node; None while it is not in the pool."""
+    actual: Actual | None = None
+    relayed: dict[int, Ending | None] = field(default_factory=dict)
+    """What has been passed on to the engine of each member that is still placed."""
+    awaited: str | None = None
+    """The id of an input about the node itself that is not answered yet. There is one at a time."""
+
+    def reports_on(self, node: Node) -> Iterator[tuple[Member, Report]]:
+        """Whatever it says of a placement that is not on its node is passed over."""
+        for placement, report in self.actual.members.items() if self.actual else ():
+            member = node.members.get(placement)
+            if member and not member.ask.spec.placeholder:
+                yield member, report
+
+    def relay(self, node: Node) -> Iterator[AllocationStart | AllocationFinish]:
+        """Each start and each ending once."""
+        self.relayed = {placement: told for placement, told in self.relayed.items() if placement in node.members}
+        news: dict[Ending | None, list[int]] = {}
+        for member, report in self.reports_on(node):
+            if self._is_news(member, report.ending):
+                self.relayed[member.placement] = report.ending
+                news.setdefault(report.ending, []).append(member.placement)
+        for ending, placements in news.items():
+            for some in map(tuple, chunks(placements)):
+                if ending:
+                    yield AllocationFinish(placements=some, exit_code=ending.exit_code, cause=ending.cause)
+                else:
+                    yield AllocationStart(placements=some)
+
+    def _is_news(self, member: Member, ending: Ending | None) -> bool:
+        if ending:
+            return not ending.interrupted and not self.relayed.get(member.placement)
+        return member.state is AllocationState.ALLOCATED and member.placement not in self.relayed
+
+    def join(self, start_timeout: float) -> NodeAdd | None:
+        """Not before it has stopped what it ran earlier, since that still takes its room."""
+        actual = self.actual
+        if not actual or actual.leaving or _runs_strays(actual, None):
+            return None
+        return NodeAdd(
+            node=self.name,
+            capacity=_capacity(actual),
+            attributes=_attributes(actual),
+            address=actual.offer.address,
+            start_timeout=start_timeout,
+        )
+
+    def revise(self, node: Node, *, quiet: bool) -> NodeUpdate | NodeRemove | None:
+        actual = self.actual
+        if quiet or (actual and actual.leaving):
+            reason = "its agent is silent" if quiet else "its agent is stopping"
+            return NodeUpdate(node=self.name, responsive=False, reason=reason) if node.responsive else None
+        if not actual:
+            return None
+        if any(report.ending and report.ending.interrupted for _, report in self.reports_on(node)):
+            return NodeRemove(node=self.name, reason="the machine was restarted")
+        responsive = node.responsive or not _runs_strays(actual, node)
+        capacity, attributes = _capacity(actual), _attributes(actual)
+        if (node_capacity(capacity), attributes, responsive) == (dict(node.capacity), node.attributes, node.responsive):
+            return None
+        return NodeUpdate(node=self.name, capacity=capacity, attributes=attributes, responsive=responsive)
+
+
+def _runs_strays(actual: Actual, node: Node | None) -> bool:
+    placed = node.members if node else {}
+    return any(not report.ending and placement not in placed for placement, report in actual.members.items())
+
+
+def _capacity(actual: Actual) -> Quantities:
+    return {**actual.offer.capacity}
+
+
+def _attributes(actual: Actual) -> dict[str, str]:
+    return {**actual.offer.attributes, AGENT_ATTRIBUTE: actual.agent}

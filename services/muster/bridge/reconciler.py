@@ -1,0 +1,211 @@
+"""The bridge's decisions, without I/O: events, reports and beats go in; inputs and desired states come out."""
+
+import logging
+from collections import Counter
+from hashlib import sha256
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from muster.bridge import desired
+from muster.bridge.gangs import Gangs
+from muster.bridge.liveness import LOST_ECHOES, Liveness
+from muster.bridge.peers import NodeInput, Peer
+from muster.core.entities import Node
+from muster.core.fold import apply
+from muster.core.handlers.amounts import node_capacity
+from muster.core.state import State
+from muster.link.messages import AGENT_ATTRIBUTE, NODE_NAME, TOKEN, Actual, Desired, Rendezvous
+from muster.model import events
+from muster.model.events import Entry
+from muster.model.inputs import Input, NodeRemove, type_name
+from muster.model.parsing import encode_json
+from muster.model.refusals import Refused
+
+ACTOR = "muster-bridge"
+PEERS = 20_000
+NODE_INPUTS_PER_BEAT = 4
+"""For each node, so that one that keeps changing its story cannot fill the log."""
+
+logger = logging.getLogger(__name__)
+
+
+class Timeouts(NamedTuple):
+    node: float = 60.0
+    start: float = 60.0
+
+    @property
+    def beat(self) -> float:
+        return self.node / LOST_ECHOES
+
+
+class Step(NamedTuple):
+    inputs: list[Input]
+    desired: dict[str, Desired]
+
+
+class Reconciler:
+    def __init__(self, log: str, timeouts: Timeouts) -> None:
+        self.state = State()
+        self._log = log
+        self._timeouts = timeouts
+        self._peers: dict[str, Peer] = {}
+        self._liveness = Liveness()
+        self._gangs = Gangs()
+        self._touched: set[str] = set()
+        self._unasked: set[str] = set()
+        self._answers: dict[str, str | None] = {}
+        """The nodes that have spoken and are owed an answer, with the refusal if there is one."""
+        self._awaited: dict[str, Peer] = {}
+        self._node_inputs: Counter[str] = Counter()
+        self._spared = 0
+
+    def observe(self, entry: Entry) -> None:
+        event = entry.event
+        if isinstance(event, events.MembersStopping | events.MembersReleased) and not event.placeholder:
+            self._touched.update(self.state.members[placement].node.name for placement in event.placements)
+        apply(self.state, entry)
+        match event:
+            case events.MembersPlaced(placeholder=False):
+                self._touched.update(member.node for member in event.members)
+            case events.NodeAdded() | events.NodeUpdated() | events.NodeRemoved():
+                self._note_node(event)
+            case events.InputAnswered() if event.id in self._awaited:
+                peer = self._awaited.pop(event.id)
+                peer.awaited = None
+                self._touched.add(peer.name)
+            case events.MembersReleased() | events.MembersWithdrawn() | events.AppStateChanged():
+                self._touched |= self._gangs.wake(event.submission)
+                if event.submission not in self.state.submissions:
+                    self._gangs.forget(event.submission)
+
+    def hear(self, name: str, actual: Actual) -> None:
+        """Every report is answered, if only to say which log this is, or which other agent holds the name."""
+        self._touched.add(name)
+        peer = self._peers.get(name)
+        if peer and peer.holder not in (None, actual.agent):
+            return
+        refusal = self._answers[name] = self._refusal(name, actual)
+        if not refusal and actual.log == self._log:
+            self._accept(peer or self._meet(name), actual)
+
+    def greet(self) -> None:
+        """After a new connection, tell every node everything, and ask for its report."""
+        self._touched.update(self._peers)
+        self._unasked.update(self._peers)
+
+    def beat(self, *, echoed: bool) -> None:
+        self._node_inputs.clear()
+        silence = self._liveness.beat(echoed=echoed)
+        self._touched.update(silence.quiet)
+        if len(silence.spared) > self._spared:
+            logger.warning(
+                "%d nodes fell silent at once: they keep their members and take no more", len(silence.spared)
+            )
+        self._spared = len(silence.spared)
+
+    def step(self) -> Step:
+        """Looks only at the nodes that something has happened to."""
+        step = Step([], {name: self._nothing(name) for name in self._answers})
+        touched, self._touched = self._touched, set()
+        for peer in [self._peers[name] for name in sorted(touched) if name in self._peers]:
+            node = self.state.nodes.get(peer.name)
+            if node:
+                step.inputs.extend(map(self._signed, peer.relay(node)))
+            if input := self._next_node_input(peer, node):
+                step.inputs.append(input)
+            step.desired[peer.name] = self._desired(peer, node)
+            if not node and not peer.awaited and self._liveness.is_quiet(peer.name):
+                self._forget(peer.name)
+        self._answers, self._unasked = {}, set()
+        return step
+
+    def _note_node(self, event: events.NodeAdded | events.NodeUpdated | events.NodeRemoved) -> None:
+        name, peer = event.node, self._peers.get(event.node)
+        holder = "" if isinstance(event, events.NodeRemoved) else event.attributes.get(AGENT_ATTRIBUTE, "")
+        self._touched.add(name)
+        if TOKEN.fullmatch(holder) and NODE_NAME.fullmatch(name):
+            peer = peer or self._meet(name)
+            peer.holder = holder
+            if peer.actual and peer.actual.agent != holder:
+                peer.actual = None
+        elif peer and isinstance(event, events.NodeRemoved):
+            peer.holder = None
+        elif peer and isinstance(event, events.NodeAdded):
+            self._forget(name)  # Another resource manager has taken the name.
+
+    def _meet(self, name: str) -> Peer:
+        self._peers[name] = Peer(name)
+        self._liveness.heard(name)
+        return self._peers[name]
+
+    def _forget(self, name: str) -> None:
+        del self._peers[name]
+        self._liveness.forget(name)
+
+    def _refusal(self, name: str, actual: Actual) -> str | None:
+        if name not in self._peers and name in self.state.nodes:
+            return "the pool has a node of this name that no agent added"
+        if name not in self._peers and len(self._peers) >= PEERS:
+            return f"the bridge serves at most {PEERS:,} nodes"
+        try:
+            node_capacity({**actual.offer.capacity})
+        except Refused as refused:
+            return refused.refusal.message
+        return None
+
+    def _accept(self, peer: Peer, actual: Actual) -> None:
+        if peer.actual and peer.actual.agent == actual.agent and actual.version <= peer.actual.version:
+            return
+        peer.actual = actual
+        self._liveness.heard(peer.name)
+        if node := self.state.nodes.get(peer.name):
+            for member, report in peer.reports_on(node):
+                if report.port:
+                    rendezvous = Rendezvous(address=actual.offer.address, port=report.port)
+                    self._touched |= self._gangs.learn(member, rendezvous)
+
+    def _next_node_input(self, peer: Peer, node: Node | None) -> Input | None:
+        if peer.awaited or self._node_inputs[peer.name] >= NODE_INPUTS_PER_BEAT:
+            return None
+        if not (needed := self._needed(peer, node)):
+            return None
+        logger.info("%s %s%s", type_name(type(needed)), peer.name, f": {needed.reason}" if needed.reason else "")
+        input = self._signed(needed)
+        peer.awaited = str(input.id)
+        self._awaited[peer.awaited] = peer
+        self._node_inputs[peer.name] += 1
+        return input
+
+    def _needed(self, peer: Peer, node: Node | None) -> NodeInput | None:
+        quiet = self._liveness.is_quiet(peer.name)
+        if not node:
+            return None if quiet else peer.join(self._timeouts.start)
+        if self._liveness.is_lost(peer.name):
+            return NodeRemove(node=peer.name, reason=f"its agent was silent for {self._timeouts.node:g} s")
+        return peer.revise(node, quiet=quiet)
+
+    def _signed(self, input: Input) -> Input:
+        """The same input on the same state of the log is a repeat. Its answer moves the log on, which frees the id."""
+        id = f"bridge-{self.state.seq}-{sha256(encode_json(input)).hexdigest()[:16]}"
+        return replace(input, id=id, actor=ACTOR)
+
+    def _desired(self, peer: Peer, node: Node | None) -> Desired:
+        told = replace(self._nothing(peer.name), agent=peer.holder, wants_report=peer.name in self._unasked)
+        if not node:
+            return told
+        wished, reported = desired.wishes(node), peer.actual.members if peer.actual else {}
+        return replace(
+            told, members=wished, assignments=tuple(desired.assignments(node, wished, reported, self._gangs))
+        )
+
+    def _nothing(self, name: str) -> Desired:
+        return Desired(
+            log=self._log,
+            version=self.state.seq,
+            agent=None,
+            members={},
+            assignments=(),
+            heartbeat=self._timeouts.beat,
+            refusal=self._answers.get(name),
+        )

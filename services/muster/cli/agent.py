@@ -1,0 +1,190 @@
+"""`muster agent`."""
+
+import logging
+import os
+import resource
+import socket
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from muster.agent.accounts import AccountPolicy, agent_policy
+from muster.agent.cgroups import DEFAULT_CGROUP, Cgroups, NoCgroups
+from muster.agent.launcher import SYSTEM_PATH, Launcher
+from muster.agent.machine import survey
+from muster.agent.service import run_agent
+from muster.agent.store import Retention, open_store
+from muster.cli.mqtt_options import mqtt_options
+from muster.cli.options import (
+    Number,
+    default_bus,
+    option,
+    pool_option,
+    prefix_option,
+    run_until_stopped,
+    set_up_logging,
+)
+from muster.core.handlers.amounts import node_capacity
+from muster.link.broker import MqttSettings
+from muster.link.messages import MEMBERS_PER_NODE, NODE_NAME
+from muster.link.mqtt import MqttNetwork
+from muster.model.base import MusterError, shorten
+from muster.model.quantities import GPU, MEMORY, VCORE, QuantityError, format_amounts, parse_quantity
+
+LEAST_BYTES = 1024
+DAY = 86_400
+
+logger = logging.getLogger(__name__)
+
+node_option = option(
+    "--node", default=socket.gethostname, show_default="the host name", metavar="NAME", help="The node's name."
+)
+no_limits_option = option("--no-limits", is_flag=True, help="Do not enforce the memory and CPU that jobs ask for.")
+secrets_option = option(
+    "--secrets",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    help="The folder of secrets: users/USER/NAME and queues/QUEUE/NAME.",
+)
+
+
+def _pairs(context: click.Context, parameter: click.Parameter, words: Sequence[str]) -> dict[str, str]:
+    if malformed := [word for word in words if "=" not in word]:
+        raise click.BadParameter(f"write {shorten(malformed[0])!r} as NAME=VALUE")
+    return dict(word.split("=", 1) for word in words)
+
+
+def _bytes(context: click.Context, parameter: click.Parameter, text: str) -> int:
+    try:
+        amount = parse_quantity(MEMORY, text)
+    except QuantityError as error:
+        raise click.BadParameter(str(error).removeprefix(f"{MEMORY}: ")) from None
+    if amount < LEAST_BYTES:
+        raise click.BadParameter("the least is 1Ki")
+    return amount
+
+
+@click.command()
+@mqtt_options
+@pool_option
+@prefix_option
+@node_option
+@option("--address", metavar="HOST", help="Where other nodes reach this one. By default, its full host name.")
+@option("--cpu", envvar="MUSTER_AGENT_CPU", metavar="CORES", help="Offer this instead of all cores.")
+@option("--memory", envvar="MUSTER_AGENT_MEMORY", metavar="SIZE", help="Offer this instead of all memory.")
+@option("--gpu", envvar="MUSTER_AGENT_GPU", metavar="COUNT", help="Offer this many instead of what nvidia-smi lists.")
+@option("--resource", "resources", multiple=True, callback=_pairs, metavar="NAME=AMOUNT", help="Offer this too.")
+@option("--attribute", "attributes", multiple=True, callback=_pairs, metavar="NAME=VALUE", help="Label the node.")
+@option(
+    "--state",
+    type=click.Path(file_okay=False, path_type=Path),
+    envvar="MUSTER_AGENT_STATE",
+    help="The folder for jobs' records and output. By default, one in your data folder.",
+)
+@secrets_option
+@option("--run-as", metavar="ACCOUNT", help="As root: run every job as this account instead of its submitter's.")
+@option("--allow-root", is_flag=True, help="As root: let jobs run as root.")
+@option("--job-path", metavar="PATH", help="The PATH of jobs. By default the agent's own; as root, the system's.")
+@option(
+    "--cgroup",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=DEFAULT_CGROUP,
+    show_default=True,
+    help="The cgroup v2 folder under which jobs are limited.",
+)
+@no_limits_option
+@option(
+    "--output-limit",
+    default="100Mi",
+    show_default=True,
+    callback=_bytes,
+    metavar="SIZE",
+    help="How much of a member's latest output is kept.",
+)
+@option(
+    "--output-total",
+    default="10Gi",
+    show_default=True,
+    callback=_bytes,
+    metavar="SIZE",
+    help="How much output of ended members is kept.",
+)
+@option("--output-days", default=7, show_default=True, type=Number(0, 36_500), help="For how long it is kept.")
+def agent(
+    mqtt: MqttSettings | None,
+    pool: str,
+    prefix: str,
+    node: str,
+    address: str | None,
+    cpu: str | None,
+    memory: str | None,
+    gpu: str | None,
+    resources: dict[str, str],
+    attributes: dict[str, str],
+    state: Path | None,
+    secrets: Path | None,
+    run_as: str | None,
+    allow_root: bool,
+    job_path: str | None,
+    cgroup: Path,
+    no_limits: bool,
+    output_limit: int,
+    output_total: int,
+    output_days: float,
+) -> None:
+    """Run the pool's jobs on this machine.
+
+    Stopping the agent stops no job: started again with the same state folder, it takes them over.
+    """
+    if not mqtt:
+        raise click.UsageError("The agent needs --mqtt, the broker at which it meets the bridge.")
+    check_node(node)
+    set_up_logging()
+    network = MqttNetwork(replace(mqtt, user=mqtt.user or node) if mqtt.password else mqtt, pool, prefix)
+    sizes = {name: amount for name, amount in ((VCORE, cpu), (MEMORY, memory), (GPU, gpu)) if amount is not None}
+    machine = survey(resources | sizes, attributes, address or socket.getfqdn())
+    accounts = agent_policy(run_as, allow_root)
+    with open_store(state or Path(default_bus(), "agents", f"{prefix}.{pool}.{node}")) as store:
+        cgroups = find_cgroups(None if no_limits else cgroup)
+        launcher = Launcher(node, machine, accounts, job_path or default_path(accounts), secrets, cgroups, output_limit)
+        make_ready(launcher)
+        run_until_stopped(run_agent(network, store, launcher, Retention(output_days * DAY, output_total)))
+
+
+def check_node(node: str) -> None:
+    if not sys.platform.startswith("linux"):
+        raise MusterError("an agent runs only on Linux")
+    if not NODE_NAME.fullmatch(node):
+        raise MusterError(f"{shorten(node)!r} is no name for a node: give --node up to 253 letters, digits and . _ -")
+
+
+def default_path(accounts: AccountPolicy) -> str:
+    """Root's PATH is not for other accounts. The agent's own gets Muster's Python last, for machines without one."""
+    if accounts.switch:
+        return SYSTEM_PATH
+    return os.pathsep.join([os.environ.get("PATH") or SYSTEM_PATH, str(Path(sys.executable).parent)])
+
+
+def find_cgroups(root: Path | None) -> Cgroups | None:
+    try:
+        if root:
+            return Cgroups(root.absolute())
+        logger.info("Memory and CPU are not enforced, as asked")
+    except NoCgroups as reason:
+        logger.warning("Memory and CPU are not enforced: %s", reason)
+    return None
+
+
+def make_ready(launcher: Launcher) -> None:
+    """Says what the node will do, and lifts the limit on open files, of which each running job takes one."""
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, min(most, 2 * MEMBERS_PER_NODE)), most))
+    offer = launcher.machine.offer
+    logger.info(
+        "Node %s at %s offers %s", launcher.node, offer.address, format_amounts(node_capacity({**offer.capacity}))
+    )
+    logger.info("%s", launcher.accounts.describe())
+    if launcher.cgroups:
+        logger.info("Memory and CPU are enforced under %s", launcher.cgroups.root)

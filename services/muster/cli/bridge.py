@@ -1,0 +1,46 @@
+"""`muster bridge`."""
+
+import click
+
+from muster.bridge.reconciler import Timeouts
+from muster.bridge.service import run_bridge
+from muster.bus.connect import open_bus
+from muster.cli.mqtt_options import mqtt_options
+from muster.cli.options import Number, bus_options, option, run_until_stopped, set_up_logging
+from muster.link.broker import MqttSettings
+from muster.link.mqtt import MqttNetwork
+
+
+@click.command()
+@bus_options
+@mqtt_options
+@option(
+    "--node-timeout",
+    type=Number(1, 43_200),
+    default=Timeouts().node,
+    show_default=True,
+    metavar="SECONDS",
+    help="A node that is silent for this long is lost. After a third of it, the node takes no new work.",
+)
+@option(
+    "--start-timeout",
+    type=Number(1, 86_400),
+    default=Timeouts().start,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long a node that joins from now on has to confirm a start or a stop.",
+)
+def bridge(
+    bus: str, pool: str, prefix: str, mqtt: MqttSettings | None, node_timeout: float, start_timeout: float
+) -> None:
+    """Run the service between the bus and the agents."""
+    if not mqtt:
+        raise click.UsageError("The bridge needs --mqtt, the agents' broker.")
+    network = MqttNetwork(mqtt, pool, prefix)
+
+    async def serve() -> None:
+        async with open_bus(bus, pool, prefix) as opened:
+            await run_bridge(opened, network, Timeouts(node_timeout, start_timeout))
+
+    set_up_logging()
+    run_until_stopped(serve())
