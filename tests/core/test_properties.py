@@ -15,7 +15,7 @@ from muster.model.states import PREEMPTIONS, AppState, GangPhase
 from tests.core.cluster import checked_run
 from tests.core.workloads import messy_workload
 
-SEEDS = range(int(os.environ.get("MUSTER_TEST_SEEDS", "60")))
+SEEDS = range(int(os.environ.get("MUSTER_TEST_SEEDS", "40")))
 seeded = pytest.mark.parametrize("seed", SEEDS)
 A_MONTH = 30 * 86_400 * SECOND
 

@@ -97,11 +97,11 @@ class _Workload:
         options = {
             "cpu": rng.choice([0.5, 1, 1, 2, 3, 4, 7]),
             "gpu": rng.choice([0, 0, 0, 0, 0.3, 0.6, 1, 2]),
-            "memory": rng.choice([0, "4Gi"]),
+            "memory": rng.choice([0, "4Gi", f"{rng.randint(1, 20_000)}Mi"]),
             "count": rng.choice([1, 1, 2, 3, 8]),
             "duration": None if self.endless and rng.random() < 0.15 else rng.choice([0, 1, 7, 30, 90, 200]),
             "priority": self.maybe(0.3, rng.choice([-1, 3, 10])),
-            "timeLimit": self.maybe(self.limit_share, rng.choice([7, 50, 100, 300])),
+            "timeLimit": self.maybe(self.limit_share, rng.choice([7, 50, 51, 100, 300])),
             "retries": self.maybe(0.3, 2),
             "requeue": self.maybe(0.5, True),
             "maxParallel": self.maybe(0.1, 2),

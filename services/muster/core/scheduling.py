@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from muster.core.attempt import Attempts, Stuck
+from muster.core.attempt import Attempts
 from muster.core.index.indexes import Indexes
 from muster.core.index.obstacles import Until
 from muster.core.policies import hold, replacement, reservation
 from muster.core.policies.preemption import claims
 from muster.core.state import Events
+from muster.core.stuck import Stuck
 from muster.model.base import SECOND
 from muster.model.events import PassEnded
 
@@ -65,13 +66,11 @@ class Pass:
             while indexes.eased:
                 indexes.eased, decided_before = False, self._decided
                 yield from self._privileged()
-                if self._decided != decided_before:
-                    indexes.eased = True
-                    attempts.forget_search()
+                indexes.eased |= self._decided != decided_before
             cohort = backlog.walk.first()
             if cohort is None:
                 return
-            outcome = attempts.attempt(cohort)
+            outcome = attempts.attempt(cohort, self._decided)
             if isinstance(outcome, Stuck):
                 backlog.block(cohort, outcome.obstacles, outcome.watch)
             else:

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 from muster.core.deadlines import Deadlines
 from muster.core.entities import App, Ask, Quota
+from muster.core.index.by_amount import ByAmount
 from muster.core.index.cohorts import Cohort, Filed, Preempts, Traits, traits_of
 from muster.core.index.obstacles import UNTRIED, Obstacle
 from muster.core.index.walk import Walk
 from muster.core.policies import ordering, quotas
-from muster.core.room import Size
 from muster.core.state import State
 
 
@@ -24,7 +24,7 @@ class Backlog:
         self._cohorts: dict[Traits, Cohort] = {}
         self._cohort_of: dict[Ask, Cohort] = {}
         self._apps: dict[App, Filed] = {}
-        self._tripwires: dict[Quota, dict[Size, dict[Cohort, None]]] = {}
+        self._tripwires: dict[Quota, ByAmount[Cohort]] = {}
 
     def advance(self, now: int) -> list[Ask]:
         """Begin a pass. Returns the asks that time alone has changed."""
@@ -51,7 +51,6 @@ class Backlog:
 
     def _new_cohort(self, traits: Traits) -> Cohort:
         cohort = self._cohorts[traits] = Cohort(traits)
-        self.walk.put_behind(cohort, (UNTRIED,))
         if traits.preempts:
             self.preemptors[cohort] = None
         return cohort
@@ -66,7 +65,9 @@ class Backlog:
             bisect.insort(cohort.apps, (filed.key, filed))
         bisect.insort(filed.asks[cohort], (ask.id, ask))
         self._cohort_of[ask] = cohort
-        if cohort.first is ask:
+        if not cohort.obstacles:
+            self.retry(cohort)
+        elif cohort.first is ask:
             self.walk.promote(cohort)
 
     def unfile(self, ask: Ask) -> None:
@@ -111,26 +112,22 @@ class Backlog:
         for obstacle in obstacles:
             self.walk.obstacles.confirm(obstacle)
         for quota in watch:
-            self._tripwires.setdefault(quota, {}).setdefault(cohort.traits.size, {})[cohort] = None
+            self._tripwires.setdefault(quota, ByAmount()).add(cohort, cohort.traits.size)
 
     def retry(self, cohort: Cohort) -> None:
         self.walk.put_behind(cohort, (UNTRIED,))
-        self.walk.promote(cohort)
 
     def trip(self, changed: Iterable[Quota]) -> None:
         for quota in changed:
-            if by_size := self._tripwires.get(quota):
-                for size in [size for size in by_size if quotas.crowded(quota, size)]:
-                    for cohort in list(by_size[size]):
+            if watchers := self._tripwires.get(quota):
+                for resource, (_, beside_hold) in quotas.headroom(quota).items():
+                    for cohort in watchers.above(resource, beside_hold):
                         self._clear_tripwires(cohort)
                         self.retry(cohort)
 
     def _clear_tripwires(self, cohort: Cohort) -> None:
-        size = cohort.traits.size
         for quota in cohort.traits.caps:
-            if (by_size := self._tripwires.get(quota)) and size in by_size:
-                by_size[size].pop(cohort, None)
-                if not by_size[size]:
-                    del by_size[size]
-                if not by_size:
+            if watchers := self._tripwires.get(quota):
+                watchers.discard(cohort)
+                if not watchers.items:
                     del self._tripwires[quota]

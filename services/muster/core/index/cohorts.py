@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import heapq
+import itertools
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
@@ -114,3 +116,36 @@ class Cohort:
             return usual
         limit = traits.time_limit if traits.time_limit and traits.priority == filed.priority else UNKNOWN
         return (-filed.priority if traits.leaf.spec.policy.sort_by_priority else 0, limit, usual)
+
+
+class Cohorts:
+    """The cohorts of one leaf behind one obstacle. A key that has risen is put right when it reaches the top."""
+
+    _tickets = itertools.count()  # Only so that two entries of one cohort compare.
+
+    def __init__(self) -> None:
+        self.members: dict[Cohort, None] = {}
+        self._heaps: dict[bool, list[tuple[Key, int, Cohort]]] = {}
+
+    def add(self, cohort: Cohort) -> None:
+        """Also for a member whose key may have fallen."""
+        self.members[cohort] = None
+        for shortest_first, heap in list(self._heaps.items()):
+            if len(heap) > 2 * len(self.members) + 8:
+                del self._heaps[shortest_first]
+            else:
+                heapq.heappush(heap, (cohort.key(shortest_first), next(self._tickets), cohort))
+
+    def first(self, shortest_first: bool) -> tuple[Key, int, Cohort]:
+        heap = self._heaps.get(shortest_first)
+        if heap is None:
+            heap = sorted((cohort.key(shortest_first), next(self._tickets), cohort) for cohort in self.members)
+            self._heaps[shortest_first] = heap
+        while True:
+            key, ticket, cohort = heap[0]
+            if cohort not in self.members:
+                heapq.heappop(heap)
+            elif key != (present := cohort.key(shortest_first)):
+                heapq.heapreplace(heap, (present, ticket, cohort))
+            else:
+                return heap[0]

@@ -27,6 +27,8 @@ class Indexes:
         """Ready asks that have placeholders to take over. They stay out of the walk."""
         self.reservations_due: dict[Node, None] = {}
         """Reserved nodes that may be ready, or whose reservation may have lapsed."""
+        self.freed: dict[Node, None] = {}
+        """Nodes kept for nobody that have gained room since those with a reservation last looked."""
         self.eased = False
         """Something has happened that asks with room kept for them, or with placeholders, may be waiting for."""
         self.holds_due: dict[Keep, None] = {}
@@ -73,11 +75,13 @@ class Indexes:
             return
         self._note_easing()
         obstacles = self.backlog.walk.obstacles
-        obstacles.lift_where(Until.NODE_HAS_ROOM, slot.room.fits)
+        obstacles.lift_where(Until.NODE_HAS_ROOM, (nodes.window(node).spare if node in nodes.kept else slot.room).fits)
+        obstacles.lift_where(Until.NODE_HAS_A_GAP, slot.room.fits)
         if node.reservation:
             self.reservations_due[node] = None
         elif node not in nodes.kept:
             obstacles.lift(Until.NODE_IS_RESERVABLE)
+            self.freed[node] = None
 
     def _update_backlog(self, changes: Changes) -> None:
         backlog = self.backlog

@@ -4,10 +4,10 @@ import hashlib
 from dataclasses import dataclass, field
 
 from muster.core.entities import Ask, Quota
+from muster.core.index.by_amount import ByAmount
 from muster.core.index.nodes import NodeIndex
 from muster.core.policies import quotas, wait_reasons
 from muster.core.releasing import chunks
-from muster.core.room import Size
 from muster.core.state import Events, State
 from muster.model.details import WaitReason
 from muster.model.events import AsksWaiting
@@ -20,16 +20,28 @@ _ASKS_PER_EVENT = 10_000
 class _Line:
     id: int
     caps: tuple[Quota, ...]
-    need: Size
     asks: dict[Ask, None] = field(default_factory=dict)
 
 
-@dataclass(slots=True)
 class _Watch:
-    """The lines of one size under one quota. They are looked at again only when the quota's verdict changes."""
+    """The lines under one quota. Only those whose need the headroom has moved across are looked at again."""
 
-    verdict: object
-    lines: dict[_Line, None] = field(default_factory=dict)
+    def __init__(self, quota: Quota) -> None:
+        self.lines: ByAmount[_Line] = ByAmount()
+        self._quota = quota
+        self._full, self._headroom = quotas.full_of_apps([quota]), quotas.headroom(quota)
+
+    def affected(self) -> list[_Line]:
+        was_full, before = self._full, self._headroom
+        self._full, self._headroom = quotas.full_of_apps([self._quota]), quotas.headroom(self._quota)
+        if self._full is not was_full:
+            return list(self.lines.items)
+        return [
+            line
+            for resource, marks in self._headroom.items()
+            for old, new in zip(before[resource], marks, strict=True)
+            for line in self.lines.above(resource, min(old, new), max(old, new))
+        ]
 
 
 class Lines:
@@ -42,9 +54,9 @@ class Lines:
         self._lines: dict[int, _Line] = {}
         self._gang_lines: dict[_Line, None] = {}
         self._privileged: dict[_Line, None] = {}
-        """Lines of one holder or one gathering gang, to which no shared verdict applies."""
+        """Lines of one holder or one gathering gang, whose reasons depend on more than headroom."""
         self._line_of: dict[Ask, _Line] = {}
-        self._watches: dict[Quota, dict[Size, _Watch]] = {}
+        self._watches: dict[Quota, _Watch] = {}
         self._review_all = self._review_gangs = False
 
     def review(self, *, gangs_only: bool) -> None:
@@ -69,10 +81,8 @@ class Lines:
         for quota in self.quotas:
             if quota.hold:
                 self.asks.update(dict.fromkeys(wait_reasons.with_its_gang(quota.hold.ask)))
-            for size, watch in self._watches.get(quota, {}).items():
-                if (verdict := _verdict(quota, size)) != watch.verdict:
-                    watch.verdict = verdict
-                    due.extend(watch.lines)
+            if watch := self._watches.get(quota):
+                due += watch.affected()
         return due
 
     def _tell(self, line: _Line, joined: list[int]) -> Events:
@@ -89,14 +99,14 @@ class Lines:
         line_id = int.from_bytes(digest) >> 1
         line = self._lines.get(line_id)
         if line is None:
-            line = self._lines[line_id] = _Line(line_id, ask.app.caps, Size.of(wait_reasons.shortfall(ask)))
+            line = self._lines[line_id] = _Line(line_id, ask.app.caps)
             if ask.spec.placeholder:
                 self._gang_lines[line] = None
             if wait_reasons.is_privileged(self._state, ask):
                 self._privileged[line] = None
             for quota in line.caps:
-                watches = self._watches.setdefault(quota, {})
-                watches.setdefault(line.need, _Watch(_verdict(quota, line.need))).lines[line] = None
+                watch = self._watches.get(quota) or self._watches.setdefault(quota, _Watch(quota))
+                watch.lines.add(line, wait_reasons.shortfall(ask))
         line.asks[ask] = None
         self._line_of[ask] = line
         return line
@@ -112,16 +122,9 @@ class Lines:
         self._gang_lines.pop(line, None)
         self._privileged.pop(line, None)
         for quota in line.caps:
-            watches = self._watches[quota]
-            del watches[line.need].lines[line]
-            if not watches[line.need].lines:
-                del watches[line.need]
-            if not watches:
+            self._watches[quota].lines.discard(line)
+            if not self._watches[quota].lines.items:
                 del self._watches[quota]
-
-
-def _verdict(quota: Quota, size: Size) -> object:
-    return (quotas.full_of_apps([quota]), quotas.exceeded(quota, size), quotas.crowded(quota, size))
 
 
 def _gist(reason: WaitReason) -> tuple[WaitKind, str, str | None]:

@@ -5,9 +5,10 @@ or moved down since. So a nearly full cluster costs no more to search than an em
 """
 
 import bisect
+import itertools
 import math
 from collections.abc import Callable, Collection, Hashable, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from muster.core.entities import Node
 from muster.core.index.ranking import Journal, Rank, Ranking
@@ -110,28 +111,43 @@ class NodeIndex:
                     best = slot
         return best
 
+    def is_full(self, size: Size, time_limit: int | None) -> bool:
+        """`find` would give nothing."""
+        return self.first_fit(size) is None and not (self.kept and any(self.backfill_fits(size, time_limit)))
+
     def backfill_fits(self, size: Size, time_limit: int | None) -> Iterator[Slot]:
         """Kept nodes that may take a member, each with the room that it may use there."""
-        ends_by = math.inf if time_limit is None else self._state.time + time_limit
-        for (latest_end, _), _, node in self.kept_with_room(size):
-            if -latest_end < ends_by:
-                return
-            start, spare = self._window(node)
-            yield self.slots[node] if ends_by <= start else self.slots[node]._replace(room=spare)
+        in_time: dict[Node, None] = {}
+        if time_limit is not None:
+            ends_by = self._state.time + time_limit
+            late = self._at_least("start", lambda node: self.window(node).start, ends_by)
+            candidates = min(late, self._offering("room", size), key=lambda found: found[0])[1]
+            for node in candidates:
+                if ends_by <= self.window(node).start and self.slots[node].room.fits(size):
+                    in_time[node] = None
+                    yield self.slots[node]
+        for node in self._offering("spare", size)[1]:
+            if node not in in_time and (spare := self.window(node).spare).fits(size):
+                yield self.slots[node]._replace(room=spare)
 
-    def kept_with_room(self, size: Size) -> list[tuple[Rank, str, Node]]:
-        """Those that admit the longest members first."""
+    def count_kept_with_room(self, size: Size) -> int:
+        return sum(self.slots[node].room.fits(size) for node in self._offering("room", size)[1])
 
-        def rank(node: Node) -> Rank | None:
-            slot = self.slots[node]
-            if not slot.room.fits(size):
-                return None
-            start, spare = self._window(node)
-            return (-math.inf if spare.fits(size) else -start, slot.score)
+    def _offering(self, part: Literal["room", "spare"], size: Size) -> tuple[int, Iterator[Node]]:
+        """The kept nodes that have enough of the type of which the fewest have enough."""
 
-        return self.ranked(("backfill", size), self.kept, rank)
+        def offer(resource: str) -> Callable[[Node], int]:
+            return lambda node: (self.slots[node].room if part == "room" else self.window(node).spare).offers(resource)
 
-    def _window(self, node: Node) -> Window:
+        by_type = (self._at_least((part, resource), offer(resource), amount) for resource, amount in size.items())
+        return min(by_type, key=lambda found: found[0])
+
+    def _at_least(self, key: Hashable, measure: Callable[[Node], int], amount: int) -> tuple[int, Iterator[Node]]:
+        ranking = self.ranked(("kept", key), self.kept, lambda node: (-measure(node),))
+        count = bisect.bisect_left(ranking, ((1 - amount,),))
+        return count, (node for _, _, node in itertools.islice(ranking, count))
+
+    def window(self, node: Node) -> Window:
         if (known := self.kept[node]) is None:
             room = self.slots[node].room
             if self.held and node in self.held.sizes:

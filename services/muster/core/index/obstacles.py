@@ -17,6 +17,8 @@ class Until(Enum):
 
     NOW = auto()
     NODE_HAS_ROOM = auto()
+    NODE_HAS_A_GAP = auto()
+    """As `NODE_HAS_ROOM`, for members with a time limit, which may also use room that is kept for later."""
     CLUSTER_HAS_ROOM = auto()
     NODE_IS_RESERVABLE = auto()
     HOLD_CHANGES = auto()
@@ -38,7 +40,6 @@ UNTRIED = Obstacle(Until.NOW)
 class Obstacles:
     def __init__(self) -> None:
         self.lifted: set[Obstacle] = {UNTRIED}
-        self.liftings = 0
         self._standing: dict[Until | Quota, dict[Size | None, set[Obstacle]]] = {}
 
     def confirm(self, obstacle: Obstacle) -> None:
@@ -61,10 +62,8 @@ class Obstacles:
     def lift(self, until: Until | Quota) -> None:
         if by_size := self._standing.pop(until, None):
             self.lifted.update(*by_size.values())
-            self.liftings += 1
 
     def lift_where(self, until: Until, fits: Callable[[Size], bool]) -> None:
         if by_size := self._standing.get(until):
             for size in [size for size in by_size if size is not None and fits(size)]:
                 self.lifted.update(by_size.pop(size))
-                self.liftings += 1

@@ -42,6 +42,8 @@ class Ranking:
         self._mark = -1
 
     def read(self, changes: Journal[Node]) -> list[tuple[Rank, str, Node]]:
+        if self._mark == changes.end:
+            return self._order
         behind, size = changes.end - self._mark, len(self._population)
         changed = changes.since(self._mark) if behind <= 8 * size else None
         if changed is None:

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import bisect
-import heapq
-import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from muster.core.entities import Queue
-from muster.core.index.cohorts import Cohort
+from muster.core.index.cohorts import Cohort, Cohorts
 from muster.core.index.obstacles import Obstacle, Obstacles
 from muster.core.policies import ordering
 from muster.core.policies.ordering import Key
@@ -28,11 +26,8 @@ class Branch:
     children: list[tuple[Key, Branch]] = field(default_factory=list)
     obstacles: dict[Obstacle, int] = field(default_factory=dict)
     """How many cohorts below it stand behind each."""
-    cohorts: dict[Obstacle, dict[Cohort, None]] = field(default_factory=dict)
-    heap: list[tuple[Key, int, Cohort]] = field(default_factory=list)
-    """In a leaf: the cohorts that may move. Entries can be stale, and are checked when they reach the top."""
-    heap_of: tuple[int, bool] | None = None
-    """The count of liftings and the order for which the heap was built."""
+    cohorts: dict[Obstacle, Cohorts] = field(default_factory=dict)
+    """In a leaf."""
 
 
 class Walk:
@@ -41,7 +36,6 @@ class Walk:
         self.obstacles = Obstacles()
         self._branches: dict[Queue, Branch] = {}
         self._root = self._branch(state.root)
-        self._tickets = itertools.count()
 
     def _branch(self, queue: Queue) -> Branch:
         branch = self._branches.get(queue)
@@ -60,33 +54,14 @@ class Walk:
                 if not child.obstacles.keys().isdisjoint(lifted):
                     break
             branch = child
-        return self._first_in_leaf(branch)
-
-    def _first_in_leaf(self, leaf: Branch) -> Cohort:
-        lifted, shortest_first = self.obstacles.lifted, self._state.hold is not None
-        if leaf.heap_of != (self.obstacles.liftings, shortest_first):
-            leaf.heap_of = (self.obstacles.liftings, shortest_first)
-            movable = (cohort for obstacle in leaf.cohorts.keys() & lifted for cohort in leaf.cohorts[obstacle])
-            leaf.heap = [(cohort.key(shortest_first), next(self._tickets), cohort) for cohort in movable]
-            heapq.heapify(leaf.heap)
-        while True:
-            key, ticket, cohort = leaf.heap[0]
-            if lifted.isdisjoint(cohort.obstacles):
-                heapq.heappop(leaf.heap)
-            elif key != (present := cohort.key(shortest_first)):
-                heapq.heapreplace(leaf.heap, (present, ticket, cohort))
-            else:
-                return cohort
+        shortest_first = self._state.hold is not None
+        return min(branch.cohorts[obstacle].first(shortest_first) for obstacle in branch.cohorts.keys() & lifted)[2]
 
     def promote(self, cohort: Cohort) -> None:
-        """Its key may have fallen. One that has risen is put right when it reaches the top."""
+        """Its key may have fallen."""
         leaf = self._branches[cohort.traits.leaf]
-        if leaf.heap_of is None or self.obstacles.lifted.isdisjoint(cohort.obstacles):
-            return
-        if len(leaf.heap) > 4096:
-            leaf.heap_of, leaf.heap = None, []
-        else:
-            heapq.heappush(leaf.heap, (cohort.key(leaf.heap_of[1]), next(self._tickets), cohort))
+        for obstacle in cohort.obstacles:
+            leaf.cohorts[obstacle].add(cohort)
 
     def put_behind(self, cohort: Cohort, obstacles: tuple[Obstacle, ...]) -> None:
         """With none, the cohort leaves the walk."""
@@ -96,18 +71,16 @@ class Walk:
         cohort.obstacles = obstacles
         for obstacle in obstacles:
             if obstacle not in old:
-                leaf.cohorts.setdefault(obstacle, {})[cohort] = None
+                (leaf.cohorts.get(obstacle) or leaf.cohorts.setdefault(obstacle, Cohorts())).add(cohort)
                 self._count(leaf, obstacle, 1)
         for obstacle in old:
             if obstacle not in obstacles:
-                del leaf.cohorts[obstacle][cohort]
-                if not leaf.cohorts[obstacle]:
+                del leaf.cohorts[obstacle].members[cohort]
+                if not leaf.cohorts[obstacle].members:
                     del leaf.cohorts[obstacle]
                 self._count(leaf, obstacle, -1)
                 if obstacle not in self._root.obstacles:
                     self.obstacles.forget(obstacle)
-        if not leaf.cohorts:
-            leaf.heap_of, leaf.heap = None, []
 
     @staticmethod
     def _count(branch: Branch | None, obstacle: Obstacle, by: int) -> None:

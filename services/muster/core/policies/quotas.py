@@ -48,6 +48,13 @@ def fits_cluster(state: State, size: Amounts) -> bool:
     return True
 
 
+def headroom(quota: Quota) -> dict[str, tuple[int, int]]:
+    """For each type that it bounds: what is left, and what is left beside its hold."""
+    held = need(quota.hold.ask) if quota.hold else {}
+    left = {name: cap - quota.allocated.get(name, 0) - quota.claimed.get(name, 0) for name, cap in quota.max.items()}
+    return {name: (amount, amount - held.get(name, 0)) for name, amount in left.items()}
+
+
 def crowded(quota: Quota, size: Amounts) -> bool:
     """`size` does not fit beside what is in use and what is held."""
     return exceeded(quota, size, need(quota.hold.ask) if quota.hold else None) is not None
@@ -76,10 +83,7 @@ def _backfills(state: State, ask: Ask, size: Amounts, quota: Quota) -> bool:
 
 def outlook(state: State, quota: Quota, held: Amounts) -> tuple[int, Amounts]:
     """When `held` fits if members run to their limits, and what is spare at that moment."""
-    spare = {
-        resource: cap - quota.allocated.get(resource, 0) - quota.claimed.get(resource, 0) - held.get(resource, 0)
-        for resource, cap in quota.max.items()
-    }
+    spare = {resource: left - held.get(resource, 0) for resource, (left, _) in headroom(quota).items()}
     start = 0
     for time, placement in quota.endings:
         if time > start and _within(dict.fromkeys(held, 0), spare):

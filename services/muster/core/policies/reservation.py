@@ -58,17 +58,16 @@ def serve(indexes: Indexes) -> Iterator[Events]:
             yield end_keeps([keep], "it is not its turn")
         elif nodes.slots[keep.node].room.fits(keep.ask.size):
             yield _use(state, keep, nodes.slots[keep.node])
-    while found := _oldest_that_fits_elsewhere(state, nodes):
-        yield _use(state, *found)
-
-
-def _oldest_that_fits_elsewhere(state: State, nodes: NodeIndex) -> tuple[Keep, Slot] | None:
-    best = None
-    for size, keeps in state.reservations.items():
-        keep = next(iter(keeps.values()))
-        if (best is None or keep.id < best[0].id) and (slot := nodes.first_fit(size)):
-            best = (keep, slot)
-    return best
+    freed, indexes.freed = [node for node in indexes.freed if node in nodes.unkept], {}
+    sizes = list(state.reservations) if freed else []
+    if len(freed) == 1:  # The usual case, and a test of one node is quicker than a search.
+        sizes = list(filter(nodes.slots[freed[0]].room.fits, sizes))
+    oldest = sorted((next(iter(state.reservations[size].values())) for size in sizes), key=lambda keep: keep.id)
+    for keep in oldest:
+        if slot := nodes.first_fit(keep.ask.size):
+            indexes.freed.update(dict.fromkeys(freed))  # They may have room for the next one too.
+            yield _use(state, keep, slot)
+            return
 
 
 def _use(state: State, keep: Keep, slot: Slot) -> Events:

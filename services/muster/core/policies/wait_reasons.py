@@ -128,7 +128,7 @@ def with_node_counts(state: State, nodes: NodeIndex, ask: Ask, reason: WaitReaso
     else:
         size = next((size for size in sizes if nodes.first_fit(size) is None), sizes[0])
         short.update({resource: nodes.count_short(resource, amount) for resource, amount in size.items()})
-        counts["kept"] = len(nodes.kept_with_room(size))
+        counts["kept"] = nodes.count_kept_with_room(size)
     return replace(
         reason,
         short={resource: count for resource, count in sorted(short.items()) if count},

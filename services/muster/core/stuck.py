@@ -1,0 +1,71 @@
+"""The obstacles that explain a failed attempt.
+
+Each is stated as broadly as is true. If no node has 3.5 cores free, that one fact stops every ask for 4 cores, whatever
+its memory, so a backlog in which no two asks are alike still stands behind a few obstacles.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from muster.core.entities import Ask, Quota
+from muster.core.index.cohorts import Cohort
+from muster.core.index.nodes import NodeIndex
+from muster.core.index.obstacles import Obstacle, Until
+from muster.core.policies import quotas
+from muster.core.room import Size
+from muster.core.state import State
+from muster.model.quantities import Amounts
+
+_SIGNIFICANT_BITS = 3
+
+
+class Stuck(NamedTuple):
+    obstacles: tuple[Obstacle, ...]
+    watch: tuple[Quota, ...] = ()
+
+
+def restless(cohort: Cohort) -> Stuck:
+    """For a refusal that no simple fact explains, so that no other cohort can share it."""
+    return Stuck((Obstacle(Until.ANYTHING_EASES, None, cohort),))
+
+
+def watching(cohort: Cohort, obstacles: tuple[Obstacle, ...], passed: tuple[Quota, ...]) -> Stuck:
+    """A starving ask could take the hold on a quota that it has `passed`, should that come to stand in its way."""
+    if not cohort.traits.may_hold:
+        return Stuck(obstacles)
+    if any(quotas.crowded(quota, cohort.traits.size) for quota in passed):
+        return restless(cohort)  # It passed as backfill, which time alone can end.
+    return Stuck(obstacles, passed)
+
+
+def _rounded_down(amount: int) -> int:
+    dropped = max(0, amount.bit_length() - _SIGNIFICANT_BITS)
+    return amount >> dropped << dropped
+
+
+def _broadest(size: Amounts, refused: Callable[[Size], object]) -> Size:
+    """A size that is no larger, is refused too, and that many others are no smaller than."""
+    rounded = {resource: _rounded_down(amount) for resource, amount in size.items()}
+    singly = [{resource: amounts[resource]} for amounts in (rounded, size) for resource in size]
+    for amounts in (*singly, rounded):
+        if refused(smaller := Size.of(amounts)):
+            return smaller
+    return Size.of(size)
+
+
+def no_cluster_room(state: State, size: Amounts) -> Obstacle:
+    return Obstacle(Until.CLUSTER_HAS_ROOM, _broadest(size, lambda smaller: not quotas.fits_cluster(state, smaller)))
+
+
+def no_node(nodes: NodeIndex, size: Size, time_limit: int | None) -> Obstacle:
+    if time_limit is None:
+        return Obstacle(Until.NODE_HAS_ROOM, _broadest(size, lambda smaller: nodes.is_full(smaller, None)))
+    limit = next(limit for limit in (0, _rounded_down(time_limit), time_limit) if nodes.is_full(size, limit))
+    return Obstacle(Until.NODE_HAS_A_GAP, _broadest(size, lambda smaller: nodes.is_full(smaller, limit)), limit)
+
+
+def no_headroom(state: State, quota: Quota, ask: Ask, size: Amounts) -> Obstacle:
+    if quotas.exceeded(quota, size):
+        return Obstacle(quota, _broadest(size, lambda smaller: quotas.exceeded(quota, smaller)))
+    held = _broadest(size, lambda smaller: quotas.in_the_way(state, ask, smaller, [quota]))
+    return Obstacle(quota, held, ("held", ask.spec.time_limit, ask.holder if ask.holder.holds else None))
