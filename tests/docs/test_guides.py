@@ -1,0 +1,77 @@
+"""The guides' examples, run as a reader would run them."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from muster.core.machines import APP_MACHINE
+from muster.model.inputs import INPUT_TYPES
+from muster.model.refusals import RefusalCode
+from muster.model.states import EndReason, WaitKind
+from tests.docs import diagrams
+
+ROOT = Path(__file__).parents[2]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+
+
+def examples():
+    """A section with a scenario, perhaps a queues.yaml, and a table of what `muster simulate --until` shows."""
+    for page in PAGES:
+        for section in re.split(r"^#+ ", page.read_text(), flags=re.MULTILINE):
+            if "| until | app |" in section:
+                yield pytest.param(section, id=f"{page.stem}: {section.splitlines()[0]}")
+
+
+def block(section, language):
+    found = re.search(rf"```{language}\n(.*?)```", section, flags=re.DOTALL)
+    return found and found[1]
+
+
+@pytest.mark.parametrize("section", list(examples()))
+def test_an_example_has_the_outcome_in_its_table(section, muster, tmp_path):
+    (scenario := tmp_path / "scenario.jsonl").write_text(block(section, "jsonl"))
+    flags = []
+    if queues := block(section, "yaml"):
+        (tmp_path / "queues.yaml").write_text(queues)
+        flags = ["--queues", str(tmp_path / "queues.yaml")]
+    table = section[section.index("| until | app |") :].split("\n\n")[0].splitlines()
+    names, _, *rows = ([cell.strip() for cell in line.strip("|").split("|")] for line in table)
+    outcomes = {
+        until: json.loads(muster.run("simulate", str(scenario), *flags, "--until", until, "--json").stdout)
+        for until in {row[0] for row in rows}
+    }
+    for until, app, *cells in rows:
+        assert outcomes[until]["summary"]["refused"] == 0
+        assert [str(outcomes[until]["apps"][app][name]) for name in names[2:]] == cells, (until, app)
+
+
+def test_each_guide_has_an_example():
+    assert {"queues", "gangs", "preemption"} <= {example.id.split(":")[0] for example in examples()}
+
+
+def test_the_diagrams_are_those_of_the_machines():
+    page = diagrams.PAGE.read_text()
+    assert page.count("```mermaid") == 2
+    assert page == diagrams.redrawn(page), "run `make diagrams`"
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("inputs.md", [*INPUT_TYPES, *RefusalCode]),
+        ("lifecycle.md", [*APP_MACHINE.events, *EndReason]),
+        ("queues.md", list(WaitKind)),
+    ],
+)
+def test_a_reference_names_all_that_there_is(page, names):
+    text = (DOCS / page).read_text()
+    assert [name for name in names if f"`{name}`" not in text] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
