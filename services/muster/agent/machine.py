@@ -33,9 +33,10 @@ def survey(resources: Mapping[str, str], attributes: Mapping[str, str], address:
     """What is given replaces what is found."""
     try:
         given = {resource_name(name): amount for name, amount in resources.items()}
-        count = node_capacity({**given}).get(GPU, 0) // DEVICE if GPU in given else None
+        amounts = node_capacity({**given})
     except (QuantityError, Refused) as error:
         raise MusterError(str(error)) from None
+    count = amounts.get(GPU, 0) // DEVICE if GPU in given else None
     models = {} if count == 0 else _find_gpus()
     gpus = _choose_gpus(list(models), count)
     found = {VCORE: str(len(os.sched_getaffinity(0))), MEMORY: str(psutil.virtual_memory().total), GPU: str(len(gpus))}

@@ -31,7 +31,7 @@ from muster.views.rows import AppRow, QueueRow
 FRAME_SECONDS = 0.25
 USAGE_LINE_SECONDS = 2.0
 
-_HEADLINE = f"Muster demo: {NODES} simulated nodes with {GPUS} GPUs. Ctrl-C stops it."
+_HEADLINE = f"Muster demo: {NODES} simulated nodes with {GPUS} GPUs, and this machine for real jobs. Ctrl-C stops it."
 _LIVE_APPS = AppFilter(states=[state for state in AppState if state not in ENDED_STATES])
 _APP_ROWS = 8
 _BAR_CELLS = 24
@@ -49,28 +49,31 @@ class Picture(NamedTuple):
     """Each with why it waits."""
 
 
-async def show_demo(bus: Bus, views_url: str, commands: Sequence[str]) -> None:
+async def show_demo(bus: Bus, views_url: str, real_bus: Bus, hints: Sequence[str]) -> None:
+    """The tables are of the simulated pool. The news is of the real one too."""
     console = Console()
     if sys.stdout.isatty() and not console.is_dumb_terminal:
-        await _show_live(console, bus, views_url, commands)
+        await _show_live(console, bus, views_url, real_bus, hints)
     else:
-        await _show_lines(bus, views_url, commands)
+        await _show_lines(bus, views_url, real_bus, hints)
 
 
-async def _show_live(console: Console, bus: Bus, views_url: str, commands: Sequence[str]) -> None:
+async def _show_live(console: Console, bus: Bus, views_url: str, real_bus: Bus, hints: Sequence[str]) -> None:
     news: deque[News] = deque(maxlen=50)
     with Live(console=console, screen=True, auto_refresh=False) as live:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(_follow_news(bus, news.append))
+            tasks.create_task(_follow_news(real_bus, lambda item: news.append(_real(item))))
             async for picture in _pictures(views_url, bus.pool, FRAME_SECONDS):
-                live.update(_screen(picture, list(news), commands, console.height), refresh=True)
+                live.update(_screen(picture, list(news), hints, console.height), refresh=True)
 
 
-async def _show_lines(bus: Bus, views_url: str, commands: Sequence[str]) -> None:
-    click.echo("\n  ".join([f"{_HEADLINE} From another terminal:", *commands]))
+async def _show_lines(bus: Bus, views_url: str, real_bus: Bus, hints: Sequence[str]) -> None:
+    click.echo("\n".join([_HEADLINE, *hints]))
     shown = ""
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(_follow_news(bus, lambda news: click.echo(news.line)))
+        tasks.create_task(_follow_news(real_bus, lambda news: click.echo(_real(news).line)))
         async for picture in _pictures(views_url, bus.pool, USAGE_LINE_SECONDS):
             usage = ", ".join(f"{queue.queue} {_gpus(queue.allocated)}" for queue in picture.queues)
             if usage != shown:
@@ -85,6 +88,10 @@ async def _follow_news(bus: Bus, tell: Callable[[News], None]) -> None:
             entries = [entry for transaction in transactions for entry in transaction.entries if entry.time >= began]
             for news in _news(entries):
                 tell(news)
+
+
+def _real(news: News) -> News:
+    return News(f"{news.line} (a real job)", "bold cyan")
 
 
 def _news(entries: Sequence[Entry]) -> list[News]:
@@ -121,8 +128,8 @@ def _picture(database: Database, pool: str) -> Picture:
         return Picture()  # The projector is still creating them.
 
 
-def _screen(picture: Picture, news: Sequence[News], commands: Sequence[str], height: int) -> RenderableType:
-    header = [Text(_HEADLINE, style="bold"), *(Text(f"  {command}", style="dim") for command in commands)]
+def _screen(picture: Picture, news: Sequence[News], hints: Sequence[str], height: int) -> RenderableType:
+    header = [Text(_HEADLINE, style="bold"), *(Text(hint, style="dim") for hint in hints)]
     table_frames = 2 * 3
     room = height - len(header) - len(picture.queues) - len(picture.apps) - table_frames - 1
     recent = [Text(line, style=style, no_wrap=True) for line, style in news[max(len(news) - room, 0) :]]

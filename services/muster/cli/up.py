@@ -3,28 +3,71 @@
 import asyncio
 import logging
 import shlex
+import socket
+import sys
 import tempfile
-from contextlib import ExitStack
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import click
 from click.core import ParameterSource
+from sqlalchemy import make_url
 
+from muster.agent.accounts import AccountPolicy
+from muster.agent.cgroups import DEFAULT_CGROUP
+from muster.agent.launcher import Launcher
+from muster.agent.machine import survey
+from muster.agent.service import run_agent
+from muster.agent.store import Retention, Store, open_store
+from muster.bridge.reconciler import Timeouts
+from muster.bridge.service import run_bridge
 from muster.bus.connect import open_bus
 from muster.bus.interface import Bus
+from muster.cli.agent import (
+    check_node,
+    default_path,
+    find_cgroups,
+    make_ready,
+    no_limits_option,
+    node_option,
+    secrets_option,
+)
 from muster.cli.demo import show_demo
 from muster.cli.files import queues_option, valid_queues
-from muster.cli.options import bus_options, default_bus, note, option, run_until_stopped, set_up_logging, views_option
+from muster.cli.gateway_options import gateway_options
+from muster.cli.mqtt_options import mqtt_options
+from muster.cli.options import (
+    bus_options,
+    default_bus,
+    note,
+    option,
+    run_until_stopped,
+    set_up_logging,
+    views_option,
+    warn,
+)
 from muster.client.requests import Receipt, await_answer, send
 from muster.engine.service import run_engine
+from muster.gateway.own import run_own_gateway
+from muster.gateway.settings import GatewaySettings
+from muster.link.broker import MqttSettings
+from muster.link.local import JoinedNetwork, LocalNetwork
+from muster.link.logs import attach_log_source
+from muster.link.mqtt import MqttNetwork, check_names
+from muster.link.wire import Network
 from muster.model.base import MusterError
 from muster.model.inputs import ConfigSet
 from muster.projector.service import run_projector
+from muster.simulator.demo import POOL as DEMO_POOL
 from muster.simulator.demo import demo_inputs
 from muster.simulator.player import Player
 from muster.simulator.publisher import paced
 from muster.views.location import default_views_url
+
+_FIRST_JOB = 'muster run --wait -- python -c "print(6*7)"'
 
 
 class Site(NamedTuple):
@@ -39,6 +82,12 @@ class Site(NamedTuple):
     def views_url(self) -> str:
         return self.views or default_views_url(self.bus, self.pool, self.prefix)
 
+    @property
+    def agent_folder(self) -> Path:
+        """Beside the default views, whose place is this pool's alone on either kind of bus."""
+        views = make_url(default_views_url(self.bus, self.pool, self.prefix)).database
+        return Path(str(views).removesuffix("views.db") + "agent")
+
     def command(self, *words: str, reads_views: bool = False) -> str:
         """What to type in another terminal."""
         flags = {
@@ -51,60 +100,175 @@ class Site(NamedTuple):
         return shlex.join(["muster", *words, *given, *(["--views", "URL"] if reads_views and self.views else [])])
 
 
+class LocalAgent(NamedTuple):
+    store: Store
+    launcher: Launcher
+
+
+class Plan(NamedTuple):
+    site: Site
+    config: str | None
+    agent: LocalAgent | None
+    mqtt: MqttSettings | None
+    gateway: GatewaySettings
+
+
 @click.command()
-@option("--demo", is_flag=True, help="Play a small GPU cluster and show it live; in a temporary folder without --bus.")
+@option("--demo", is_flag=True, help="Also play a small GPU cluster, in a pool of its own, and show it live.")
 @queues_option
 @bus_options
 @views_option
-def up(demo: bool, queues: Path | None, bus: str, pool: str, prefix: str, views: str | None) -> None:
-    """Run the engine and the projector in one process, until interrupted."""
-    if not demo:
-        set_up_logging()
-        run_until_stopped(_serve(Site(bus, pool, prefix, views), valid_queues(queues) if queues else None))
-        return
-    if _typed("queues"):
-        raise click.UsageError("--demo brings its own queues, so it takes no --queues.")
-    set_up_logging(logging.WARNING)
+@option("--no-agent", is_flag=True, help="Run no jobs on this machine.")
+@node_option
+@secrets_option
+@no_limits_option
+@gateway_options
+@mqtt_options
+def up(
+    demo: bool,
+    queues: Path | None,
+    bus: str,
+    pool: str,
+    prefix: str,
+    views: str | None,
+    no_agent: bool,
+    node: str,
+    secrets: Path | None,
+    no_limits: bool,
+    gateway_settings: GatewaySettings,
+    mqtt: MqttSettings | None,
+) -> None:
+    """Run the engine, the projector, the gateway, the bridge and an agent in one process, until interrupted.
+
+    Jobs run on this machine, under your account. With --mqtt, agents on other machines can join.
+    """
+    set_up_logging(logging.WARNING if demo else logging.INFO)
+    site = Site(bus, pool, prefix, views)
+    if demo:
+        site, queues, mqtt = _without_variables(site), None, mqtt if _typed("mqtt") else None
+    config = valid_queues(queues) if queues else None
+    check_names(pool, prefix)
     with ExitStack() as stack:
-        # MUSTER_BUS and MUSTER_VIEWS name a real pool, which made-up work must not reach.
-        if not _typed("bus"):
-            bus = stack.enter_context(tempfile.TemporaryDirectory(prefix="muster-demo-"))
-        run_until_stopped(_demonstrate(Site(bus, pool, prefix, views if _typed("views") else None)))
+        agent = None
+        if not sys.platform.startswith("linux"):
+            warn("an agent runs only on Linux, so this machine takes no jobs")
+        elif not no_agent:
+            launcher = _own_launcher(node, secrets, no_limits, alone=not mqtt)
+            # Its lock also stops a second `muster up` before that one's engine can fence the first.
+            agent = LocalAgent(stack.enter_context(open_store(site.agent_folder)), launcher)
+            make_ready(launcher)
+        plan = Plan(site, config, agent, mqtt, _on_a_free_port(gateway_settings))
+        if not demo:
+            run_until_stopped(_serve(plan))
+            return
+        stage = bus if _typed("bus") else stack.enter_context(tempfile.TemporaryDirectory(prefix="muster-demo-"))
+        run_until_stopped(_demonstrate(plan, Site(stage, DEMO_POOL, prefix, None)))
+
+
+def _source(parameter: str) -> ParameterSource | None:
+    return click.get_current_context().get_parameter_source(parameter)
 
 
 def _typed(parameter: str) -> bool:
-    return click.get_current_context().get_parameter_source(parameter) is ParameterSource.COMMANDLINE
+    return _source(parameter) is ParameterSource.COMMANDLINE
 
 
-async def _serve(site: Site, config: str | None) -> None:
-    async with open_bus(site.bus, site.pool, site.prefix) as bus, asyncio.TaskGroup() as tasks:
-        # Sent before the engine starts, so that it comes before any work that waits on the bus.
-        receipt = None if config is None else await send(bus, ConfigSet(config=config))
-        _start_services(tasks, bus, site)
-        if receipt:
-            await _require_accepted(bus, receipt)
-        note(f"Pool {site.pool} is up on {site.bus}. Ctrl-C stops it. From another terminal:")
-        for command in (site.command("publish", "FILE"), *_ways_to_look(site)):
+def _without_variables(site: Site) -> Site:
+    """MUSTER_BUS and MUSTER_VIEWS may name a pool in production, whose engine a demo must not take over from."""
+    if _typed("queues"):
+        raise click.UsageError("--demo brings its own queues, so it takes no --queues.")
+    if site.pool == DEMO_POOL:
+        raise click.UsageError(f"--demo plays in the pool {DEMO_POOL}, so --pool must name another.")
+    return site._replace(
+        bus=site.bus if _typed("bus") else default_bus(), views=site.views if _typed("views") else None
+    )
+
+
+def _own_launcher(node: str, secrets: Path | None, no_limits: bool, *, alone: bool) -> Launcher:
+    check_node(node)
+    machine = survey({}, {}, "127.0.0.1" if alone else socket.getfqdn())
+    accounts = AccountPolicy(switch=False)
+    cgroups = find_cgroups(None if no_limits else DEFAULT_CGROUP)
+    return Launcher(node, machine, accounts, default_path(accounts), secrets, cgroups)
+
+
+def _on_a_free_port(settings: GatewaySettings) -> GatewaySettings:
+    """The owner's commands find the gateway on any port, so the usual one being taken need stop nobody."""
+    if _source("port") is ParameterSource.DEFAULT:
+        try:
+            socket.create_server((settings.host, settings.port)).close()
+        except OSError:
+            return replace(settings, port=0)
+    return settings
+
+
+async def _serve(plan: Plan) -> None:
+    site = plan.site
+    async with _running(plan) as (_, url):
+        note(f"Pool {site.pool} is up on {site.bus}, with its gateway at {url}. Ctrl-C stops it.")
+        note("From another terminal:")
+        for command in (_FIRST_JOB, site.command("apps", reads_views=True), site.command("watch")):
             note(f"  {command}")
 
 
-async def _demonstrate(site: Site) -> None:
-    async with open_bus(site.bus, site.pool, site.prefix) as bus, asyncio.TaskGroup() as tasks:
-        _start_services(tasks, bus, site)
+async def _demonstrate(plan: Plan, stage: Site) -> None:
+    """Two pools, so that neither kind of job can land on the other's nodes."""
+    hints = [
+        f"A real job, from another terminal:  {_FIRST_JOB}",
+        f"Real jobs so far:                   {plan.site.command('apps', reads_views=True)}",
+        f"The simulated pool:                 {stage.command('queues')}",
+    ]
+    async with (
+        _running(plan) as (real_bus, _),
+        open_bus(stage.bus, stage.pool, stage.prefix) as bus,
+        asyncio.TaskGroup() as tasks,
+    ):
+        tasks.create_task(run_engine(bus))
+        tasks.create_task(run_projector(bus, stage.views_url))
         tasks.create_task(Player(bus).play(paced(demo_inputs(), speed=1.0)))
-        await show_demo(bus, site.views_url, _ways_to_look(site))
+        await show_demo(bus, stage.views_url, real_bus, hints)
 
 
-def _start_services(tasks: asyncio.TaskGroup, bus: Bus, site: Site) -> None:
-    """If one fails, the group stops the other and raises that error."""
-    tasks.create_task(run_engine(bus))
-    tasks.create_task(run_projector(bus, site.views_url))
+@asynccontextmanager
+async def _running(plan: Plan) -> AsyncIterator[tuple[Bus, str]]:
+    """Gives the bus and the gateway's URL. Leaving waits for the services; if one fails, all stop with its error."""
+    site, local = plan.site, LocalNetwork()
+    nodes = _all_nodes(plan, local)
+    url: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+    async with (
+        open_bus(site.bus, site.pool, site.prefix) as bus,
+        attach_log_source(nodes) as logs,
+        asyncio.TaskGroup() as tasks,
+    ):
+        # Sent before the engine starts, so that it comes before any work that waits on the bus.
+        receipt = None if plan.config is None else await send(bus, ConfigSet(config=plan.config))
+        tasks.create_task(run_engine(bus))
+        tasks.create_task(run_projector(bus, site.views_url))
+        tasks.create_task(run_bridge(bus, nodes, Timeouts()))
+        if plan.agent:
+            tasks.create_task(run_agent(local, plan.agent.store, plan.agent.launcher, Retention()))
+        if receipt:
+            await _require_accepted(bus, receipt)
+        gateway = run_own_gateway(
+            bus,
+            site.views_url,
+            logs=logs,
+            settings=plan.gateway,
+            bus_address=site.bus,
+            prefix=site.prefix,
+            ready=lambda address, file: url.set_result(address),
+        )
+        tasks.create_task(gateway)
+        yield bus, await asyncio.shield(url)
+
+
+def _all_nodes(plan: Plan, local: LocalNetwork) -> Network:
+    if not plan.mqtt:
+        return local
+    remote = MqttNetwork(plan.mqtt, plan.site.pool, plan.site.prefix)
+    return JoinedNetwork(local, plan.agent.launcher.node, remote) if plan.agent else remote
 
 
 async def _require_accepted(bus: Bus, receipt: Receipt) -> None:
     if refusal := (await await_answer(bus, receipt, timeout=None)).refusal:
         raise MusterError(f"the engine refused --queues: {refusal.message}")
-
-
-def _ways_to_look(site: Site) -> list[str]:
-    return [site.command("watch"), site.command("queues", reads_views=True), site.command("apps", reads_views=True)]

@@ -8,6 +8,7 @@ from operator import attrgetter
 from muster.model.base import microseconds
 from muster.simulator.workload import TimedInput
 
+POOL = "demo"
 NODES = 6
 GPUS_PER_NODE = 8
 GPUS = NODES * GPUS_PER_NODE
