@@ -3,13 +3,16 @@
 import json
 import sqlite3
 from contextlib import closing
+from functools import partial
 
 from msgspec.structs import replace
 
+from muster.client.lookup import look_up
+from muster.client.outcome import apps_outcome, nodes_outcome, queues_outcome
+from muster.client.queries import AppQuery
 from muster.projector.cache import CACHED_ROWS
 from muster.projector.store import Store
-from muster.views.outcome import apps_outcome, nodes_outcome, queues_outcome
-from muster.views.queries import AppFilter, open_views
+from muster.views.queries import open_views
 from muster.views.tables import METADATA
 
 
@@ -31,8 +34,9 @@ class ViewsFile:
 
     def outcome(self):
         with self.open() as views:
-            apps = apps_outcome(views, AppFilter())
-            return as_printed({"apps": apps, "queues": queues_outcome(views), "nodes": nodes_outcome(views)})
+            read = partial(look_up, views)
+            apps = apps_outcome(read, AppQuery())
+            return as_printed({"apps": apps, "queues": queues_outcome(read), "nodes": nodes_outcome(read)})
 
     def sql(self, statement, *parameters):
         with closing(sqlite3.connect(self.path)) as connection, connection:

@@ -7,9 +7,9 @@ from functools import cache
 import pytest
 
 from muster.bus.log import write_new_log
+from muster.client.outcome import queue_outcome
 from muster.projector.service import run_projector
 from muster.simulator.simulation import Simulation
-from muster.views.outcome import queue_outcome
 from tests.core.workloads import messy_workload
 from tests.views.scenarios import SCENARIOS
 from tests.views.support import as_printed, in_batches

@@ -1,13 +1,16 @@
 """muster completion, and the names that a shell is offered."""
 
+import os
 import shlex
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 from click.shell_completion import get_completion_class
 
 from muster.cli.connection import take_connection
+from muster.cli.options import note, option
 from muster.model.base import MusterError
 from muster.model.states import ENDED_STATES, AppState
 
@@ -17,21 +20,37 @@ if TYPE_CHECKING:
 OFFERED = 1_000
 PATIENCE_SECONDS = 2.0
 
+_ZSH_CONDITION = " if ~/.zshrc has `fpath+=~/.zfunc` before `compinit`."
+
 
 @click.command()
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@option("--install", is_flag=True, help="Write it where the shell looks for it, and not to stdout.")
 @click.pass_context
-def completion(context: click.Context, shell: str) -> None:
+def completion(context: click.Context, shell: str, install: bool) -> None:
     """Print the script that completes commands, flags, and the names of jobs and nodes.
 
-    \b
-    bash, in ~/.bashrc:  eval "$(muster completion bash)"
-    zsh, in ~/.zshrc:    eval "$(muster completion zsh)"
-    fish, once:          muster completion fish > ~/.config/fish/completions/muster.fish
+    Use it as in `eval "$(muster completion bash)"`, or once with --install.
     """
     completer = get_completion_class(shell)
     assert completer is not None
-    click.echo(completer(context.find_root().command, {}, "muster", "_MUSTER_COMPLETE").source())
+    script = completer(context.find_root().command, {}, "muster", "_MUSTER_COMPLETE").source()
+    if not install:
+        click.echo(script)
+        return
+    path = _place_of_script(shell)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(script)
+    note(f"Wrote {path}, which new shells will find" + (_ZSH_CONDITION if shell == "zsh" else "."))
+
+
+def _place_of_script(shell: str) -> Path:
+    data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
+    return {
+        "bash": data / "bash-completion/completions/muster",
+        "fish": data / "fish/vendor_completions.d/muster.fish",
+        "zsh": Path.home() / ".zfunc/_muster",
+    }[shell]
 
 
 def complete_app(context: click.Context, parameter: click.Parameter, begun: str) -> list[str]:

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from muster.cli.connection import Connection, connection_options, timeout_option
 from muster.cli.files import check_queues, valid_queues
-from muster.cli.options import FILE, Number, bus_options, json_option, option, print_json
+from muster.cli.options import FILE, json_option, print_json
 from muster.cli.text import counted, printable
-from muster.model import limits
 from muster.model.base import MusterError
 from muster.model.config import Report
 
@@ -38,38 +38,34 @@ def check(file: Path, as_json: bool) -> None:
 
 @config.command("set")
 @click.argument("file", type=FILE)
-@option(
-    "--timeout",
-    type=Number(0, limits.SPAN_SECONDS, min_open=True),
-    default=30,
-    show_default=True,
-    metavar="SECONDS",
-    help="How long to wait for the engine's answer.",
-)
-@bus_options
+@timeout_option
+@connection_options
 @json_option
-def set_config(file: Path, timeout: float, bus: str, pool: str, prefix: str, as_json: bool) -> None:
+def set_config(file: Path, timeout: float, connection: Connection, as_json: bool) -> None:
     """Check a queues.yaml, send it to the pool, and wait until the engine has put it in force."""
-    # Imported here, so that `config check` starts without the bus.
+    # Imported here, so that `config check` starts without the client.
     import asyncio
 
     import msgspec
 
-    from muster.bus.connect import open_bus
-    from muster.client.requests import request
+    from muster.client.account import own_user
+    from muster.client.asynchronous import client_on
     from muster.model.inputs import ConfigSet
 
-    async def send(text: str) -> "AnswerRecord":
-        async with open_bus(bus, pool, prefix) as opened:
-            return await request(opened, ConfigSet(config=text), timeout)
+    text = valid_queues(file)
+    transport = connection.to_gateway() or connection.to_bus()
 
-    answer = asyncio.run(send(valid_queues(file)))
+    async def send() -> "AnswerRecord":
+        async with client_on(transport) as client:
+            return await client.answer(await client.publish(ConfigSet(config=text, actor=own_user())), timeout=timeout)
+
+    answer = asyncio.run(send())
     if as_json:
         print_json(msgspec.to_builtins(answer))
     if answer.refusal:
         raise MusterError(f"the engine refused {file}, and the old queues stay: {answer.refusal.message}")
     if not as_json:
-        click.echo(printable(f"{file} is in force in pool {pool}, from event {answer.seq:,}."))
+        click.echo(printable(f"{file} is in force in {transport.name}, from event {answer.seq:,}."))
 
 
 def _as_json(report: Report) -> dict[str, object]:

@@ -1,30 +1,43 @@
 """muster queues, apps and nodes: the views, as tables for people and as JSON for scripts."""
 
+import asyncio
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
 from functools import partial
+from typing import Any, TypeVar
 
 import click
+from msgspec.structs import replace
 
-from muster.cli.options import bus_options, json_option, note, option, print_json, print_table, views_option
-from muster.cli.text import counted
-from muster.model.base import SECOND, MusterError
+from muster.cli.connection import Connection, connection_options
+from muster.cli.options import json_option, note, option, print_json, print_table, views_option
+from muster.cli.text import counted, moment
+from muster.client.outcome import apps_outcome, nodes_outcome, queue_outcome, queues_outcome
+from muster.client.queries import (
+    PAGE_ITEMS,
+    AppQuery,
+    NodeQuery,
+    PagedQuery,
+    QueueHistoryQuery,
+    QueueQuery,
+    Read,
+    checked,
+    every_item,
+    following,
+)
+from muster.client.records import App, Node, Page, Queue, QueueUse
+from muster.model.base import MusterError
 from muster.model.quantities import DEVICE, GPU, MEMORY, VCORE, format_quantity
 from muster.model.states import AppState
-from muster.views.location import default_views_url
-from muster.views.outcome import apps_outcome, explanations, nodes_outcome, queue_outcome, queues_outcome
-from muster.views.queries import PAGE_ROWS, AppFilter, Paging, Views, every_page, open_views
-from muster.views.rows import AppRow, NodeRow, QueueRow, QueueUsageRow
+
+T = TypeVar("T")
 
 TABLE_ROWS = 50
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_A_YEAR = 365 * 86_400 * SECOND
+MOST_TABLE_ROWS = 10_000
 
 limit_option = option(
     "--limit",
-    type=click.IntRange(1, PAGE_ROWS),
+    type=click.IntRange(1, MOST_TABLE_ROWS),
     default=TABLE_ROWS,
     show_default=True,
     metavar="ROWS",
@@ -35,19 +48,20 @@ limit_option = option(
 @click.command()
 @option("--history", metavar="QUEUE", help="Show this queue's use over time.")
 @limit_option
-@bus_options
+@connection_options
 @views_option
 @json_option
-def queues(history: str | None, limit: int, bus: str, pool: str, prefix: str, views: str | None, as_json: bool) -> None:
+def queues(history: str | None, limit: int, connection: Connection, as_json: bool) -> None:
     """Show the queue tree, with what each queue uses against its guarantee and its max."""
-    with _reading(bus, pool, prefix, views) as source:
+    with _reading(connection) as read:
         if history is not None:
-            _show_history(source, history.lower(), limit, as_json)
+            _show_history(read, history.lower(), limit, as_json)
         elif as_json:
-            print_json({"queues": queues_outcome(source)})
+            print_json({"queues": queues_outcome(read)})
         else:
-            lines = [line for queue in source.queues() for line in _use_lines(_branch(queue), queue)]
-            print_table(["Queue", *_USE_COLUMNS], lines, title=_title("Queues", source), numeric=_USE_COLUMNS[1:])
+            tree = read(QueueQuery())
+            lines = [line for queue in tree.items for line in _use_lines(_branch(queue), queue)]
+            print_table(["Queue", *_USE_COLUMNS], lines, title=_title("Queues", tree), numeric=_USE_COLUMNS[1:])
 
 
 @click.command()
@@ -62,74 +76,85 @@ def queues(history: str | None, limit: int, bus: str, pool: str, prefix: str, vi
     help=f"Only those in this state; may be repeated. One of {', '.join(AppState)}.",
 )
 @limit_option
-@bus_options
+@connection_options
 @views_option
 @json_option
 def apps(
-    queue: str | None,
-    user: str | None,
-    states: tuple[str, ...],
-    limit: int,
-    bus: str,
-    pool: str,
-    prefix: str,
-    views: str | None,
-    as_json: bool,
+    queue: str | None, user: str | None, states: tuple[str, ...], limit: int, connection: Connection, as_json: bool
 ) -> None:
     """Show the applications, ended ones too, and why they wait. Of those with one name, the latest is shown."""
-    which = AppFilter(queue=queue and queue.lower(), user=user, states=[AppState(state) for state in states])
-    with _reading(bus, pool, prefix, views) as source:
+    which = checked(AppQuery(queue=queue, user=user, state=tuple(map(AppState, states)), latest=True))
+    with _reading(connection) as read:
         if as_json:
-            print_json({"apps": apps_outcome(source, which)})
+            print_json({"apps": apps_outcome(read, which)})
             return
-        page = source.apps(which, Paging(limit, descending=True))
-        waiting = explanations(source, page.rows)
+        latest = _gather(read, replace(which, descending=True), limit)
         numbers = ["Placed", "Pending", "Placeholders", "Preempted"]
         print_table(
             ["App", "Queue", "User", "State", *numbers, "Result", "Why"],
-            [_app_line(app, waiting[app.submission]) for app in reversed(page.rows)],
-            title=_title("Applications", source),
+            [_app_line(app) for app in reversed(latest.items)],
+            title=_title("Applications", latest),
             numeric=numbers,
         )
-        if page.next:
-            note(f"These are the latest {limit:,} of {source.count_apps(which):,}. --limit shows more, and --json all.")
+        if latest.next is not None:
+            total = read(replace(which, limit=1, count=True)).total
+            note(f"These are the latest {limit:,} of {total:,}. --limit shows more, and --json all.")
 
 
 @click.command()
-@bus_options
+@connection_options
 @views_option
 @json_option
-def nodes(bus: str, pool: str, prefix: str, views: str | None, as_json: bool) -> None:
+def nodes(connection: Connection, as_json: bool) -> None:
     """Show the nodes, with what is in use of their capacity."""
-    with _reading(bus, pool, prefix, views) as source:
+    with _reading(connection) as read:
         if as_json:
-            print_json({"nodes": nodes_outcome(source)})
+            print_json({"nodes": nodes_outcome(read)})
             return
         numbers = ["Allocations", "Cores", "Memory", "GPUs", "Idle GPUs"]
-        lines = [_node_line(node) for page in every_page(source.nodes) for node in page]
-        print_table(["Node", "Status", *numbers, "Other"], lines, title=_title("Nodes", source), numeric=numbers)
+        every = _gather(read, NodeQuery(), None)
+        lines = [_node_line(node) for node in every.items]
+        print_table(["Node", "Status", *numbers, "Other"], lines, title=_title("Nodes", every), numeric=numbers)
 
 
 @contextmanager
-def _reading(bus: str, pool: str, prefix: str, views: str | None) -> Iterator[Views]:
-    with open_views(views or default_views_url(bus, pool, prefix), pool) as source:
-        yield source
+def _reading(connection: Connection) -> Iterator[Read]:
+    """Straight from the database, every page is of one moment."""
+    if transport := connection.to_gateway():
+        with asyncio.Runner() as runner:
+            try:
+                yield lambda query: runner.run(transport.read(query))
+            finally:
+                runner.run(transport.close())
+        return
+    # Imported here, so that going through a gateway loads no SQL library.
+    from muster.client.lookup import look_up
+    from muster.views.location import default_views_url
+    from muster.views.queries import open_views
+
+    bus, pool, prefix = connection.site
+    with open_views(connection.views or default_views_url(bus, pool, prefix), pool) as views:
+        yield partial(look_up, views)
 
 
-def _title(subject: str, source: Views) -> str:
+def _gather(read: Read, query: PagedQuery[T], most: int | None) -> Page[T]:
+    """Up to `most` items as one page, however many that takes."""
+    items: list[T] = []
+    while True:
+        wanted = PAGE_ITEMS if most is None else min(most - len(items), PAGE_ITEMS)
+        page = read(replace(query, limit=wanted))
+        items += page.items
+        if len(items) == most or not (after := following(query, page)):
+            return replace(page, items=items)
+        query = after
+
+
+def _title(subject: str, page: Page[Any]) -> str:
     """The views are only as new as the projector has made them, so each table says how new that is."""
-    position = source.position
+    position = page.position
     if not position.seq:
         return f"{subject} of pool {position.pool}, before its first event"
-    return f"{subject} of pool {position.pool}, as of event {position.seq:,} at {_moment(position.time)}"
-
-
-def _moment(time: int) -> str:
-    if time < 20 * _A_YEAR:  # A simulation's clock starts at 0.
-        return f"{time / SECOND:,.3f}".rstrip("0").rstrip(".") + " s"
-    if time > 5000 * _A_YEAR:
-        return f"{time // SECOND:,} s"
-    return f"{_EPOCH + timedelta(microseconds=time):%Y-%m-%d %H:%M:%S.%f}"[:-3] + " UTC"
+    return f"{subject} of pool {position.pool}, as of event {position.seq:,} at {moment(position.time)}"
 
 
 # Queues
@@ -137,30 +162,32 @@ def _moment(time: int) -> str:
 _USE_COLUMNS = ["Resource", "Allocated", "Guaranteed", "Max", "Pending"]
 
 
-def _show_history(source: Views, queue: str, limit: int, as_json: bool) -> None:
-    page = source.queue_usage(queue, Paging(limit, descending=True))
-    if not page.rows:
+def _show_history(read: Read, queue: str, limit: int, as_json: bool) -> None:
+    whole = checked(QueueHistoryQuery(queue=queue, limit=PAGE_ITEMS))
+    latest = _gather(read, replace(whole, descending=True), limit)
+    if not latest.items:
         raise MusterError(f"there has never been a queue {queue}: give its full name, such as root.default")
     if as_json:
-        moments = (row for rows in every_page(partial(source.queue_usage, queue)) for row in rows)
-        history = [{"time": row.time, **queue_outcome(row), "removed": row.removed} for row in moments]
+        history = [
+            {"time": past.time, **queue_outcome(past), "removed": past.removed} for past in every_item(read, whole)
+        ]
         print_json({"queue": queue, "history": history})
         return
     lines = [
         line
-        for row in reversed(page.rows)
-        for line in _use_lines(_moment(row.time) + (" (removed)" if row.removed else ""), row)
+        for past in reversed(latest.items)
+        for line in _use_lines(moment(past.time) + (" (removed)" if past.removed else ""), past)
     ]
-    print_table(["From", *_USE_COLUMNS], lines, title=_title(f"Queue {queue}", source), numeric=_USE_COLUMNS[1:])
-    if page.next:
+    print_table(["From", *_USE_COLUMNS], lines, title=_title(f"Queue {queue}", latest), numeric=_USE_COLUMNS[1:])
+    if latest.next is not None:
         note(f"These are the latest {counted(limit, 'moment')}. --limit shows more, and --json all.")
 
 
-def _branch(queue: QueueRow) -> str:
+def _branch(queue: Queue) -> str:
     return "  " * queue.queue.count(".") + queue.queue + (" (draining)" if queue.draining else "")
 
 
-def _use_lines(label: str, queue: QueueRow | QueueUsageRow) -> list[list[str | None]]:
+def _use_lines(label: str, queue: QueueUse) -> list[list[str | None]]:
     """A line for each resource. An empty cell means no guarantee or no max."""
     lines: list[list[str | None]] = [
         [
@@ -188,13 +215,13 @@ def _usual_first(resources: Iterable[str]) -> list[str]:
 # Applications
 
 
-def _app_line(app: AppRow, waiting: dict[str, str]) -> list[object]:
+def _app_line(app: App) -> list[object]:
     counts = (f"{count:,}" for count in (app.allocated, app.pending, app.placeholders, app.preempted))
-    return [app.app, app.queue, app.owner, app.state, *counts, app.result, _why(app, waiting)]
+    return [app.app, app.queue, app.user, app.state, *counts, app.result, _why(app)]
 
 
-def _why(app: AppRow, waiting: dict[str, str]) -> str | None:
-    if waiting:
+def _why(app: App) -> str | None:
+    if waiting := app.waiting:
         # A gang's placeholders come first, and they are what its members wait for.
         ask, sentence = next(iter(waiting.items()))
         others = len(waiting) - 1
@@ -209,7 +236,7 @@ def _why(app: AppRow, waiting: dict[str, str]) -> str | None:
 # Nodes
 
 
-def _node_line(node: NodeRow) -> list[object]:
+def _node_line(node: Node) -> list[object]:
     troubles = [
         word for word, applies in (("cordoned", node.cordoned), ("unresponsive", not node.responsive)) if applies
     ]
@@ -225,6 +252,6 @@ def _node_line(node: NodeRow) -> list[object]:
     ]
 
 
-def _used_of(node: NodeRow, resource: str) -> str | None:
+def _used_of(node: Node, resource: str) -> str | None:
     used, capacity = node.allocated.get(resource, 0), node.capacity.get(resource, 0)
     return f"{format_quantity(resource, used)} / {format_quantity(resource, capacity)}" if used or capacity else None

@@ -1,46 +1,53 @@
-"""muster watch: the app-states topic, line by line."""
+"""muster watch: the changes of applications' states, line by line."""
 
-from collections.abc import Collection
-from contextlib import aclosing
+import logging
 
 import click
 import msgspec
 
-from muster.bus.codec import decode_app_state
-from muster.bus.connect import open_bus
-from muster.bus.interface import Bus
-from muster.bus.reading import read_topic
 from muster.bus.records import AppStateRecord
-from muster.cli.options import bus_options, json_option, note, option, print_json, run_until_stopped
+from muster.cli.completion import complete_app
+from muster.cli.connection import Connection, connection_options
+from muster.cli.options import json_option, note, option, print_json, run_until_stopped, set_up_logging
 from muster.cli.text import moment, printable
-from muster.model.topics import Topic
+from muster.client.asynchronous import client_on
+from muster.model import limits
 
 
 @click.command()
 @option("--from-start", is_flag=True, help="Begin with the oldest change that the bus still holds.")
-@option("--app", "apps", multiple=True, metavar="NAME", help="Only this application; may be repeated.")
-@bus_options
+@option("--after", type=click.IntRange(0, limits.AMOUNT), metavar="SEQ", help="Begin after this sequence number.")
+@option(
+    "--app",
+    "apps",
+    multiple=True,
+    metavar="NAME",
+    shell_complete=complete_app,
+    help="Only this application; may be repeated.",
+)
+@connection_options
 @json_option
-def watch(from_start: bool, apps: tuple[str, ...], bus: str, pool: str, prefix: str, as_json: bool) -> None:
+def watch(from_start: bool, after: int | None, apps: tuple[str, ...], connection: Connection, as_json: bool) -> None:
     """Print each change of an application's state as it happens, until interrupted."""
+    if from_start and after is not None:
+        raise click.UsageError("Give --from-start or --after, not both.")
+
+    transport = connection.to_gateway() or connection.to_bus()
 
     async def follow() -> None:
-        async with open_bus(bus, pool, prefix) as opened:
-            await _follow(opened, from_start, {app.encode(errors="surrogateescape") for app in apps}, as_json)
-
-    run_until_stopped(follow())
-
-
-async def _follow(bus: Bus, from_start: bool, keys: Collection[bytes], as_json: bool) -> None:
-    first, end = await bus.bounds(Topic.APP_STATES)
-    note(f"Watching the applications of pool {bus.pool}.")
-    async with aclosing(read_topic(bus, Topic.APP_STATES, first if from_start else end, None)) as batches:
-        async for records in batches:
-            for change in (decode_app_state(record.value) for record in records if not keys or record.key in keys):
+        async with (
+            client_on(transport) as client,
+            client.subscribe(after=0 if from_start else after, apps=apps) as changes,
+        ):
+            note(f"Watching the applications of {transport.name}.")
+            async for change in changes:
                 if as_json:
                     print_json(msgspec.to_builtins(change))
                 else:
                     click.echo(printable(_describe(change)))
+
+    set_up_logging(logging.WARNING)
+    run_until_stopped(follow())
 
 
 def _describe(change: AppStateRecord) -> str:

@@ -30,6 +30,7 @@ class BusTransport:
 
     def __init__(self, address: str, pool: str, prefix: str, views: str | None) -> None:
         embedded_folder(address)  # Refuses a bad address now.
+        self.name = f"pool {pool}"
         self._site = (address, pool, prefix)
         self._views_url = views
         self._exits = AsyncExitStack()

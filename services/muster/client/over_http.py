@@ -54,6 +54,7 @@ class HttpTransport:
         self._token = token
         self._contact = locate()
         self._http = self._connect(self._contact)
+        self.name = f"pool {site.pool}" if (site := self._contact.site) else f"the pool at {self._contact.url}"
 
     async def publish(self, input: Input) -> Receipt:
         return self._decode(await self._post(input, {"wait": False}), Receipt)
@@ -71,8 +72,8 @@ class HttpTransport:
         return await self._await_answer(receipt.id, time.monotonic() + timeout)
 
     async def changes(self, after: int | None, apps: Collection[str]) -> AsyncGenerator[AppStateRecord | int]:
-        # Past the gateway's limit, the names are picked out here.
-        named = sorted(apps) if len(apps) <= protocol.APPS_PER_STREAM else []
+        # Names that the gateway would not take are picked out here.
+        named = sorted(apps) if len(apps) <= protocol.APPS_PER_STREAM and all(map(str.isprintable, apps)) else []
         response = await self._send("GET", protocol.APP_STATES, {"after": after, "app": named}, stream=True)
         try:
             async for event in EventSource(response).aiter_sse():

@@ -16,6 +16,7 @@ from muster.model.refusals import RefusalCode
 from muster.model.states import AllocationState, AppState
 
 T = TypeVar("T")
+Q = TypeVar("Q", bound="Query[Any]")
 
 PAGE_ITEMS = 1_000
 
@@ -95,16 +96,17 @@ QUERIES: tuple[type[Query[Any]], ...] = (AppQuery, AskQuery, AllocationQuery, No
 Read = Callable[[Query[Any]], Page[Any]]
 
 
-def checked(query: Query[T]) -> Query[T]:
+def checked(query: Q) -> Q:
     """Constructors check nothing, and on the bus there is no gateway to do it."""
     try:
-        return msgspec.json.decode(msgspec.json.encode(query), type=type(query))
+        valid: Q = msgspec.json.decode(msgspec.json.encode(query), type=type(query))
     except (msgspec.MsgspecError, TypeError, UnicodeError) as error:
         fault = re.sub(r"matching regex '.*'", "without control characters", str(error)).replace("`", "")
         raise RequestRefused(RefusalCode.INVALID, f"this cannot be looked up: {shorten(fault, 200)}") from None
+    return valid
 
 
-def following(query: Query[T], page: Page[T]) -> Query[T] | None:
+def following(query: Q, page: Page[Any]) -> Q | None:
     """The query for the next page. Behind one address, another gateway's views must not be older than these."""
     changes: dict[str, Any] = {"after": page.next, "min_seq": page.position.seq}
     return None if page.next is None else replace(query, **changes)

@@ -20,6 +20,8 @@ T = TypeVar("T")
 class Transport(Protocol):
     """Inputs reach it checked, and with an id."""
 
+    name: str
+    """The pool, for messages."""
     has_logs: bool
 
     async def publish(self, input: Input) -> Receipt: ...

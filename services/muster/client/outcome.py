@@ -1,0 +1,52 @@
+"""The views in the form that `muster replay --json` gives to the folded log. The two must agree exactly."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from muster.client.queries import PAGE_ITEMS, AppQuery, NodeQuery, QueueQuery, Read, every_item
+from muster.client.records import QueueUse
+from muster.model.quantities import outcome_amounts
+
+Outcome = dict[str, dict[str, Any]]
+
+
+def queue_outcome(queue: QueueUse) -> dict[str, Any]:
+    return {
+        "allocated": outcome_amounts(queue.allocated),
+        "pending": outcome_amounts(queue.pending),
+        "guaranteed": outcome_amounts(queue.guaranteed),
+        "max": outcome_amounts(queue.max, keep_zeros=True),
+    }
+
+
+def queues_outcome(read: Read) -> Outcome:
+    return {queue.queue: queue_outcome(queue) for queue in read(QueueQuery()).items}
+
+
+def nodes_outcome(read: Read) -> Outcome:
+    return {
+        node.node: {
+            "allocated": outcome_amounts(node.allocated),
+            "capacity": outcome_amounts(node.capacity),
+            "cordoned": node.cordoned,
+        }
+        for node in every_item(read, NodeQuery(limit=PAGE_ITEMS))
+    }
+
+
+def apps_outcome(read: Read, which: AppQuery) -> Outcome:
+    return {
+        app.app: {
+            "state": app.state,
+            "queue": app.queue,
+            "user": app.user,
+            "allocated": app.allocated,
+            "pending": app.pending,
+            "placeholders": app.placeholders,
+            "preempted": app.preempted,
+            "result": app.result,
+            "waiting": app.waiting,
+        }
+        for app in every_item(read, replace(which, latest=True, limit=PAGE_ITEMS))
+    }
