@@ -1,0 +1,37 @@
+import subprocess
+import sys
+
+import pytest
+
+import muster
+
+PROMISED = {
+    *("AsyncClient", "Client"),
+    *("MusterError", "NoAnswer", "RequestRefused", "Unavailable"),
+    *("Input", "AppSubmit", "AppComplete", "AppKill", "AskAdd", "AskCancel", "AskFields", "TaskGroup", "ConfigSet"),
+    *("NodeAdd", "NodeUpdate", "NodeRemove", "NodeCordon", "NodeUncordon", "AllocationStart", "AllocationFinish"),
+    *("Receipt", "AnswerRecord", "AppStateRecord", "App", "Ask", "Allocation", "Node", "Queue", "LogChunk"),
+    *("AppState", "AppResult", "AllocationState"),
+}
+
+
+def test_exactly_the_promised_names_are_exported():
+    assert set(muster.__all__) == set(dir(muster)) == PROMISED
+    assert all(getattr(muster, name).__name__ == name for name in PROMISED - {"Input"})
+    with pytest.raises(AttributeError):
+        _ = muster.Page
+
+
+@pytest.mark.parametrize(
+    ("program", "unwanted"),
+    [
+        ("import muster", {"msgspec", "asyncio"}),
+        ("from muster import Client", {"httpx", "fastavro", "sqlalchemy"}),
+        ("import muster.cli.run, muster.client.over_http", {"fastavro", "sqlalchemy", "fastapi", "yaml", "aiokafka"}),
+    ],
+)
+def test_nothing_heavy_is_loaded_before_it_is_needed(program, unwanted):
+    command = [sys.executable, "-c", f"{program}; import sys; print(*sys.modules)"]
+    loaded = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+    assert "muster" in loaded
+    assert not loaded & unwanted
