@@ -5,7 +5,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from muster.simulator.readers import openb, scenario
+from muster.simulator.readers import openb, scenario, swf
 from muster.simulator.readers.source import ReadError, Source, read_source
 from muster.simulator.workload import Workload
 
@@ -22,6 +22,7 @@ class Format(NamedTuple):
 
 FORMATS = (
     Format("a scenario (one JSON input on each line)", scenario.recognises, scenario.read, lists_nodes=True),
+    Format("an SWF log", swf.recognises, swf.read, lists_nodes=False),
     Format("an openb pod list (CSV)", openb.recognises_pods, openb.read_pods, lists_nodes=False),
     Format("an openb node list (CSV)", openb.recognises_nodes, openb.read_nodes, lists_nodes=True),
 )
