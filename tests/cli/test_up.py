@@ -1,4 +1,6 @@
+import getpass
 import json
+import os
 import re
 import signal
 from pathlib import Path
@@ -7,12 +9,13 @@ from muster.model.base import SECOND
 from muster.simulator.demo import ROUND_SECONDS, demo_inputs
 from muster.simulator.simulation import Simulation
 from tests.cli.lines import job, node
+from tests.mosquitto import Mosquitto
 
 
 def test_up_decides_and_projects(muster, embedded_site, scenario, queues, until):
     flags = embedded_site.flags
     muster.run("publish", scenario(node(), job("early"), job("stray", queue="root.other")), *flags)
-    up = muster.start("up", "--queues", queues, *flags)
+    up = muster.start("up", "--no-agent", "--queues", queues, *flags)
     until(lambda: "stray" in muster.run("apps", "--json", *flags, check=False).stdout, up)
     apps = json.loads(muster.run("apps", "--json", *flags).stdout)["apps"]
     assert (apps["early"]["allocated"], apps["stray"]["state"]) == (1, "Rejected")
@@ -20,20 +23,54 @@ def test_up_decides_and_projects(muster, embedded_site, scenario, queues, until)
 
 
 def test_up_ends_with_the_error_of_a_part(muster, embedded_site):
-    failed = muster.run("up", "--views", "mysql://", *embedded_site.flags, check=False)
+    failed = muster.run("up", "--no-limits", "--views", "mysql://", *embedded_site.flags, check=False)
     assert failed.returncode == 1
     assert failed.stderr.splitlines()[-1].startswith("Error: views cannot be kept in mysql")
     assert "Traceback" not in failed.stderr
 
 
-def test_the_demo_shows_a_preemption_and_leaves_nothing_behind(muster, tmp_path, until):
-    demo = muster.start("up", "--demo", env={"MUSTER_BUS": str(tmp_path / "live")})
+def test_a_job_outlives_up_and_a_second_up_is_refused(muster, tmp_path, until):
+    flags = ["--no-limits", "--port", 0]
+    up = muster.start("up", *flags)
+    until(lambda: "is up" in up.stderr, up)
+    assert "is running with the state folder" in muster.run("up", *flags, check=False).stderr
+    script = "echo begun; until [ -e go ]; do sleep 0.05; done; echo done"
+    muster.run("run", "--name", "steady", "--working-dir", tmp_path, "--", "sh", "-c", script)
+    try:
+        until(lambda: "begun" in muster.run("logs", "steady").stdout, up)
+        assert up.stop() == 0
+        assert "run on without the agent" in up.stderr
+        up = muster.start("up", *flags)
+        until(lambda: "is up" in up.stderr, up)
+    finally:
+        (tmp_path / "go").touch()
+    assert muster.run("logs", "--follow", "steady").stdout == "begun\ndone\n"
+
+
+def test_up_admits_other_agents_over_tls(muster, tmp_path, until):
+    with Mosquitto(tmp_path / "mosquitto", ["far"], tls=True) as broker:
+        up = muster.start("up", "--node", "near", "--no-limits", *broker.flags("muster-up"), "--mqtt-user", "muster-up")
+        account = ["--run-as", getpass.getuser(), "--allow-root"]
+        far = muster.start("agent", "--node", "far", "--no-limits", *account, *broker.flags("far"))
+        until(lambda: "is up" in up.stderr, up)
+        until(lambda: "node.add far" in up.stderr, far)
+        whole_nodes = ["--gang", "--count", 2, "--cpu", len(os.sched_getaffinity(0)), "--working-dir", "/"]
+        output = muster.run("run", "--wait", *whole_nodes, "--", "printenv", "MUSTER_MEMBER_NODE").stdout
+    assert {line.split()[-1] for line in output.splitlines()} == {"near", "far"}
+
+
+def test_the_demo_shows_a_preemption_beside_a_real_job_and_leaves_nothing_made_up_behind(muster, tmp_path, until):
+    env = {"MUSTER_BUS": str(tmp_path / "live"), "PATH": str(tmp_path)}
+    demo = muster.start("up", "--demo", "--no-limits", "--node", "real", env=env)
     until(lambda: "preempted for pretrain-1" in demo.stdout, demo)
-    folder = re.search(r"muster queues --bus (\S+)", demo.stdout)[1]
-    assert "root.research" in muster.run("queues", "--bus", folder).stdout
+    assert muster.run("run", "--name", "answer", "--wait", "--", "python", "-c", "print(6*7)").stdout == "42\n"
+    assert list(json.loads(muster.run("nodes", "--json").stdout)["nodes"]) == ["real"]
+    assert list(json.loads(muster.run("apps", "--json").stdout)["apps"]) == ["answer"]
+    hint = re.search(r"muster (queues --bus (\S+) .*)", demo.stdout)
+    assert "root.research" in muster.run(*hint[1].split()).stdout
     assert demo.stop() == 0
-    assert "GPUs in use" in demo.stdout
-    assert not Path(folder).exists()
+    assert "GPUs in use" in demo.stdout and "answer is Completed: succeeded (a real job)" in demo.stdout
+    assert not Path(hint[2]).exists()
     assert not (tmp_path / "live").exists()
 
 

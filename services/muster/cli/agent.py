@@ -71,7 +71,7 @@ def _bytes(context: click.Context, parameter: click.Parameter, text: str) -> int
 @pool_option
 @prefix_option
 @node_option
-@option("--address", metavar="HOST", help="Where other nodes reach this one. By default, its full host name.")
+@option("--address", metavar="HOST", help="Where other nodes reach this one. By default, its host name.")
 @option("--cpu", envvar="MUSTER_AGENT_CPU", metavar="CORES", help="Offer this instead of all cores.")
 @option("--memory", envvar="MUSTER_AGENT_MEMORY", metavar="SIZE", help="Offer this instead of all memory.")
 @option("--gpu", envvar="MUSTER_AGENT_GPU", metavar="COUNT", help="Offer this many instead of what nvidia-smi lists.")
@@ -144,7 +144,7 @@ def agent(
     set_up_logging()
     network = MqttNetwork(replace(mqtt, user=mqtt.user or node) if mqtt.password else mqtt, pool, prefix)
     sizes = {name: amount for name, amount in ((VCORE, cpu), (MEMORY, memory), (GPU, gpu)) if amount is not None}
-    machine = survey(resources | sizes, attributes, address or socket.getfqdn())
+    machine = survey(resources | sizes, attributes, address or socket.gethostname())
     accounts = agent_policy(run_as, allow_root)
     with open_store(state or Path(default_bus(), "agents", f"{prefix}.{pool}.{node}")) as store:
         cgroups = find_cgroups(None if no_limits else cgroup)

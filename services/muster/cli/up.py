@@ -186,7 +186,7 @@ def _without_variables(site: Site) -> Site:
 
 def _own_launcher(node: str, secrets: Path | None, no_limits: bool, *, alone: bool) -> Launcher:
     check_node(node)
-    machine = survey({}, {}, "127.0.0.1" if alone else socket.getfqdn())
+    machine = survey({}, {}, "127.0.0.1" if alone else socket.gethostname())
     accounts = AccountPolicy(switch=False)
     cgroups = find_cgroups(None if no_limits else DEFAULT_CGROUP)
     return Launcher(node, machine, accounts, default_path(accounts), secrets, cgroups)

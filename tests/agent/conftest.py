@@ -1,0 +1,31 @@
+import asyncio
+import os
+
+import pytest
+
+from muster.link.local import LocalNetwork
+from muster.link.logs import attach_log_source
+from muster.link.wire import ANY, Address, Channel
+from tests.agent.bench import Bench, kill_jobs
+
+collect_ignore = [] if os.geteuid() == 0 else ["test_as_root.py"]
+
+
+@pytest.fixture
+async def bench(tmp_path):
+    ready, done = asyncio.get_running_loop().create_future(), asyncio.Event()
+
+    async def keep_open():  # pytest sets up and tears down in different tasks, which a task group does not allow.
+        network = LocalNetwork()
+        async with network.attach(Address(Channel.ACTUAL, ANY)) as wire, attach_log_source(network) as logs:
+            ready.set_result(Bench(tmp_path / "state", network, wire, logs))
+            await done.wait()
+
+    keeping = asyncio.create_task(keep_open())
+    bench = await ready
+    await bench.start_agent()
+    yield bench
+    kill_jobs(tmp_path)
+    await bench.stop_agent()
+    done.set()
+    await keeping

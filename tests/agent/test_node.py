@@ -1,0 +1,166 @@
+"""What the agent finds on its machine: hardware, cgroups, secrets, accounts and old output."""
+
+import os
+
+import psutil
+import pytest
+
+from muster.agent.accounts import agent_policy
+from muster.agent.cgroups import Cgroups, NoCgroups
+from muster.agent.machine import survey
+from muster.agent.store import Retention, open_store
+from muster.agent.vault import SECRET_BYTES, read_secret
+from muster.model.base import MusterError
+from muster.model.quantities import GPU
+from tests.agent.bench import FOR_EVER, python
+
+
+@pytest.fixture
+def nvidia_smi(tmp_path, monkeypatch):
+    """A stand-in that lists three GPUs."""
+    program = tmp_path / "nvidia-smi"
+    program.write_text("#!/bin/sh\nprintf '%s, NVIDIA H100 80GB HBM3\\n' 0 1 2\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    return program
+
+
+@pytest.fixture
+def cgroup(tmp_path):
+    """Plain files in the place of the kernel's. They show what is written and read, not that it is enforced."""
+    (tmp_path / "cgroup").mkdir()
+    (tmp_path / "cgroup/cgroup.subtree_control").write_text("cpu io memory\n")
+    return tmp_path / "cgroup/muster"
+
+
+@pytest.fixture
+def vault(tmp_path):
+    for name in ("users/ada/key", "users/bo/private", "queues/root.ml/key", "queues/root.ml/team", "outside"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"value of {name}\n")
+    (tmp_path / "users/ada/link").symlink_to(tmp_path / "users/bo/private")
+    (tmp_path / "users/ada/huge").write_text("v" * (SECRET_BYTES + 1))
+    return tmp_path
+
+
+def test_cores_memory_and_gpus_are_found(nvidia_smi):
+    offer, gpus = survey({}, {"rack": "r1"}, "n1")
+    cores, memory = len(os.sched_getaffinity(0)), psutil.virtual_memory().total
+    assert offer.capacity == {"vcore": str(cores), "memory": str(memory), GPU: "3"}
+    assert (gpus, offer.attributes) == (("0", "1", "2"), {"gpu.model": "NVIDIA H100 80GB HBM3", "rack": "r1"})
+
+
+def test_flags_override_what_is_found(nvidia_smi):
+    offer, gpus = survey({"cpu": "0.5", "gpu": "1", "licence": "2"}, {}, "n1")
+    assert [offer.capacity[name] for name in ("vcore", GPU, "licence")] == ["0.5", "1", "2"]
+    assert gpus == ("0",)
+
+
+def test_an_agent_hands_out_only_the_gpus_that_it_may_see(nvidia_smi, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,0")
+    assert survey({}, {}, "n1").gpus == ("2", "0")
+    with pytest.raises(MusterError, match="3 GPUs are more than the 2"):
+        survey({"gpu": "3"}, {}, "n1")
+
+
+def test_a_broken_driver_leaves_a_node_without_gpus_and_says_so(nvidia_smi, caplog):
+    nvidia_smi.write_text("#!/bin/sh\nexit 9\n")
+    assert survey({}, {}, "n1").gpus == ()
+    assert "nvidia-smi failed" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ([], "needs --mqtt"),
+        (["--node", "a/b"], "no name for a node"),
+        (["--cpu", "lots"], "no quantity"),
+        (["--gpu", "1.5"], "whole devices"),
+        (["--attribute", "rack"], "NAME=VALUE"),
+        (["--attribute", "muster.agent=me"], "set by Muster"),
+        (["--mqtt-ca", __file__], "mqtts://"),
+    ],
+)
+def test_a_bad_flag_is_named(muster, flags, cause):
+    broker = ["--mqtt", "mqtt://127.0.0.1:1"] if flags else []
+    failed = muster.run("agent", *broker, *flags, check=False)
+    assert failed.returncode and cause in failed.stderr and "Traceback" not in failed.stderr
+
+
+async def test_a_job_is_put_in_a_cgroup_with_its_limits_and_an_oom_kill_is_reported(bench, cgroup):
+    await bench.start_agent(cgroups=Cgroups(cgroup))
+    await bench.begin(python(FOR_EVER), size={"vcore": 1500, "memory": 2**30})
+    (own,) = cgroup.glob(f"{bench.actual.agent}-*")
+    written = {path.name: path.read_text() for path in own.iterdir()}
+    assert written == {
+        "cgroup.procs": str(bench.process().pid),
+        "cpu.max": "150000 100000",
+        "memory.max": str(2**30),
+        "memory.swap.max": "0",
+        "memory.oom.group": "1",
+    }
+    (own / "memory.events").write_text("low 0\noom 1\noom_kill 1\n")
+    bench.process().kill()
+    assert await bench.ending() == (137, "outOfMemory")
+    assert "more memory than it asked for" in await bench.output()
+
+
+def test_a_cgroup_that_cannot_enforce_is_refused_with_the_reason(cgroup, tmp_path):
+    (cgroup.parent / "cgroup.subtree_control").write_text("cpu\n")
+    with pytest.raises(NoCgroups, match="lacks memory"):
+        Cgroups(cgroup)
+    with pytest.raises(NoCgroups, match="not a cgroup v2 folder"):
+        Cgroups(tmp_path)
+    assert not cgroup.exists()
+
+
+def test_a_secret_is_the_users_or_else_the_queues(vault):
+    assert read_secret(vault, "key", "ada", "root.ml") == "value of users/ada/key"
+    assert read_secret(vault, "team", "ada", "root.ml") == "value of queues/root.ml/team"
+
+
+@pytest.mark.parametrize(
+    ("name", "user", "cause"),
+    [
+        ("private", "ada", "no secret 'private'"),
+        ("team", "ada", "no secret 'team'"),
+        ("../bo/private", "ada", "no secret's name"),
+        ("outside", "..", "no secret 'outside'"),
+        ("private", "ada/../bo", "no secret 'private'"),
+        ("link", "ada", "leads out"),
+        ("huge", "ada", "over 65,536 bytes"),
+    ],
+)
+def test_no_other_secret_can_be_reached(vault, name, user, cause):
+    with pytest.raises(MusterError, match=cause):
+        read_secret(vault, name, user, "root.other")
+
+
+def test_an_agent_that_is_not_root_runs_all_as_itself_and_says_so(monkeypatch):
+    monkeypatch.setattr(os, "geteuid", lambda: 54321)
+    policy = agent_policy(None, allow_root=False)
+    assert policy.account_for("ada").identity is None
+    assert "the agent's own account" in policy.describe()
+    with pytest.raises(MusterError, match="only an agent that runs as root"):
+        agent_policy("nobody", allow_root=False)
+
+
+@pytest.mark.parametrize(("retention", "kept"), [(Retention(150, 10**6), [3]), (Retention(10**6, 250), [2, 3])])
+def test_old_output_goes_by_age_and_by_total_size_and_a_live_jobs_stays(tmp_path, retention, kept):
+    with open_store(tmp_path / "state") as store:
+        for placement in range(4):
+            store.job_folder(placement).mkdir()
+            (store.job_folder(placement) / "output.0").write_bytes(bytes(100))
+            os.utime(store.job_folder(placement), (0, placement * 100))
+            if placement:
+                store.retire(store.job_folder(placement))
+        store.tidy(retention, now=400)
+        assert [placement for placement in range(4) if store.find_output(placement)] == [0, *kept]
+
+
+def test_a_folder_that_others_can_open_is_refused(tmp_path):
+    (tmp_path / "theirs").touch()
+    tmp_path.chmod(0o755)
+    with pytest.raises(MusterError, match="other accounts can open"), open_store(tmp_path):
+        pass

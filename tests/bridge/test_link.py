@@ -1,0 +1,144 @@
+"""The protocol's limits, and its networks: the MQTT one on a real Mosquitto with the shipped ACL file."""
+
+import asyncio
+from dataclasses import replace
+
+import pytest
+
+from muster.link import logs
+from muster.link.broker import parse_url
+from muster.link.local import JoinedNetwork, LocalNetwork
+from muster.link.messages import MESSAGE_BYTES, Actual, BadMessage, LogReply, LogRequest, decode, encode
+from muster.link.mqtt import MqttNetwork
+from muster.link.wire import ANY, Address, Channel, Connected, Letter
+from muster.model.base import MusterError
+from tests.conftest import PATIENCE
+from tests.mosquitto import Mosquitto
+
+
+def network(settings):
+    return MqttNetwork(settings, "default", "muster")
+
+
+async def next_of(kind, wire):
+    async with asyncio.timeout(PATIENCE):
+        while not isinstance(news := await wire.receive(), kind):
+            pass
+    return news
+
+
+def letter(channel, node, payload=b"words"):
+    return Letter(Address(channel, node), payload)
+
+
+@pytest.fixture
+def broker(tmp_path):
+    with Mosquitto(tmp_path, ["n1", "n2"]) as broker:
+        yield broker
+
+
+@pytest.mark.parametrize(
+    ("payload", "cause"),
+    [
+        (b"", "truncated"),
+        (b"\xff\xfe", "malformed"),
+        (b'{"protocol":2}', "protocol 2"),
+        (b'{"agent":"../../etc"}', "agent"),
+        (b'{"x":' + b"[" * 100_000, "recursion"),
+        (b" " * (MESSAGE_BYTES + 1), "past the limit"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_message_is_refused_with_its_cause(payload, cause):
+    with pytest.raises(BadMessage, match=cause):
+        decode(payload, Actual)
+
+
+@pytest.mark.parametrize("url", ["host:1883", "http://host", "mqtt://", "mqtt://host:port", "mqtt://ada:hunter2@host"])
+def test_a_bad_address_is_refused_and_not_repeated(url):
+    with pytest.raises(MusterError, match="MQTT address") as refusal:
+        parse_url(url)
+    assert "hunter2" not in str(refusal.value)
+
+
+async def test_the_acl_lets_a_node_speak_and_listen_only_for_itself(broker):
+    everything = [Address(channel, ANY) for channel in Channel]
+    async with (
+        network(broker.settings("muster-up")).attach(*everything) as services,
+        network(broker.settings("n1")).attach(*everything) as n1,
+        network(broker.settings("n2")).attach(*everything) as n2,
+    ):
+        for wire in (services, n1, n2):
+            await next_of(Connected, wire)
+        # One client's letters keep their order, so whatever had got through would come before the last.
+        for channel in Channel:
+            n1.send(letter(channel, "n2", b"forged"))
+        n1.send(letter(Channel.DESIRED, "n1", b"forged"))
+        n1.send(letter(Channel.ACTUAL, "n1"))
+        assert await next_of(Letter, services) == letter(Channel.ACTUAL, "n1")
+        for node in ("n2", "n1"):
+            services.send(letter(Channel.DESIRED, node))
+        assert await next_of(Letter, n1) == letter(Channel.DESIRED, "n1")
+        assert await next_of(Letter, n2) == letter(Channel.DESIRED, "n2")
+
+
+async def test_a_wrong_password_is_an_error_that_names_the_user(broker):
+    with pytest.RaisesGroup(pytest.RaisesExc(MusterError, match="refuses the user 'n1'")):
+        async with network(replace(broker.settings("n1"), password="wrong")).attach(
+            Address(Channel.DESIRED, "n1")
+        ) as wire:
+            await next_of(Connected, wire)
+
+
+async def test_a_client_certificate_stands_for_the_node(tmp_path):
+    with Mosquitto(tmp_path, [], tls=True, client_certificates=True) as broker:
+        bridge, node = (
+            replace(broker.settings(user), user=None, password=None, certificate=broker.client_certificate(user))
+            for user in ("muster-bridge", "n1")
+        )
+        async with (
+            network(bridge).attach(Address(Channel.ACTUAL, ANY)) as listener,
+            network(node).attach(Address(Channel.DESIRED, "n1")) as n1,
+        ):
+            for wire in (listener, n1):
+                await next_of(Connected, wire)
+            for name in ("n2", "n1"):
+                n1.send(letter(Channel.ACTUAL, name))
+            assert await next_of(Letter, listener) == letter(Channel.ACTUAL, "n1")
+
+
+async def test_a_broker_whose_certificate_is_not_trusted_is_not_spoken_to(tmp_path, caplog):
+    with Mosquitto(tmp_path, ["n1"], tls=True) as broker:
+        async with network(replace(broker.settings("n1"), ca=None)).attach(), asyncio.timeout(PATIENCE):
+            while not caplog.text:
+                await asyncio.sleep(0.02)
+    assert "CERTIFICATE_VERIFY_FAILED" in caplog.text
+
+
+async def test_nobody_on_the_remote_network_speaks_for_the_local_node():
+    local, remote = LocalNetwork(), LocalNetwork()
+    async with (
+        JoinedNetwork(local, "here", remote).attach(Address(Channel.ACTUAL, ANY)) as bridge,
+        remote.attach() as stranger,
+    ):
+        for name in ("here", "there"):
+            stranger.send(letter(Channel.ACTUAL, name))
+        assert await next_of(Letter, bridge) == letter(Channel.ACTUAL, "there")
+
+
+async def test_output_is_asked_for_again_and_taken_only_from_the_node_that_was_asked():
+    local = LocalNetwork()
+    async with logs.attach_log_source(local) as source, local.attach(Address(Channel.LOG_REQUEST, ANY)) as nodes:
+        reading = asyncio.create_task(source.read("n1", 7, 0, 100))
+        await next_of(Letter, nodes)
+        request = decode((await next_of(Letter, nodes)).payload, LogRequest)
+        for name in ("n2", "n1"):
+            nodes.send(letter(Channel.LOG_REPLY, name, encode(LogReply(id=request.id, data=name.encode()))))
+        assert (await reading).data == b"n1"
+
+
+async def test_a_node_that_does_not_answer_is_named(monkeypatch):
+    monkeypatch.setattr(logs, "ATTEMPT_SECONDS", 0.01)
+    async with logs.attach_log_source(LocalNetwork()) as source:
+        with pytest.raises(logs.LogsUnavailable, match="node n1 did not answer"):
+            await source.read("n1", 7, 0, 100)

@@ -1,0 +1,126 @@
+"""Muster as it is deployed: each service its own command, on Kafka and Mosquitto, with three agents of two cores."""
+
+import getpass
+import json
+import signal
+import sys
+import time
+
+from muster import Client
+from muster.model.base import MusterError
+from muster.model.inputs import AppKill
+from muster.model.states import ENDED_STATES, AllocationState
+from tests.agent.bench import kill_jobs
+from tests.conftest import PATIENCE, Commands
+from tests.mosquitto import free_port
+
+NODES = ("n1", "n2", "n3")
+PATIENT, IMPATIENT = 120, 6
+"""Node timeouts: one that no restart on a busy machine reaches, and one for the tests of lost nodes."""
+QUEUES = """
+partitions:
+  - name: default
+    queues:
+      - name: root
+        submitacl: '*'
+        properties: {preemption.delay: 1s}
+        queues:
+          - name: default
+          - name: urgent
+            resources: {guaranteed: {vcore: 6}}
+"""
+
+
+class Deployment:
+    def __init__(self, folder, site, broker):
+        self.broker = broker
+        self.client = None
+        self.services = {}
+        self._folder, self._site, self._commands, self._port = folder, site, Commands(folder), free_port()
+        self._node_timeout = PATIENT
+        self._env = {}
+        self._work = folder
+
+    def open(self):
+        issued = json.loads(self.muster("token", "issue", "ada", "--json").stdout)
+        self._env = {"MUSTER_GATEWAY": f"http://127.0.0.1:{self._port}", "MUSTER_TOKEN": issued["token"]}
+        self.client = Client(self._env["MUSTER_GATEWAY"], token=issued["token"])
+        self.start("engine")
+        (self._folder / "queues.yaml").write_text(QUEUES)
+        self._commands.run("config", "set", self._folder / "queues.yaml", "--timeout", PATIENCE, *self._site.flags)
+
+    def close(self):
+        if self.client:
+            self.client.close()
+        for process in self._commands.started:
+            process.kill()
+        kill_jobs(self._folder)
+
+    def make_whole(self, work):
+        self._work = work
+        self.set_node_timeout(PATIENT)
+        for name in ("engine", "projector", "bridge", "gateway", *NODES):
+            if name not in self.services:
+                self.start(name)
+        self.until(lambda: self.open_nodes() == set(NODES))
+        for app in self.client.apps():
+            if app.state not in ENDED_STATES:
+                self.client.request(AppKill(app=app.app))
+        self.until(lambda: not any(node.allocations for node in self.client.nodes()))
+
+    def start(self, name):
+        self.services[name] = self._commands.start(*self._arguments(name))
+
+    def stop(self, name, how=signal.SIGKILL):
+        return self.services.pop(name).stop(how)
+
+    def set_node_timeout(self, seconds):
+        if seconds != self._node_timeout:
+            self._node_timeout = seconds
+            self.stop("bridge", signal.SIGTERM)
+            self.start("bridge")
+            self.until(lambda: "Connected" in self.services["bridge"].stderr)
+
+    def muster(self, *arguments, check=True):
+        return self._commands.run(*arguments, env=self._env, check=check)
+
+    def run(self, name, *flags, code, check=True):
+        """`muster run` of a Python program, in this test's working folder."""
+        command = [sys.executable, "-c", code]
+        return self.muster("run", "--name", name, "--working-dir", self._work, *flags, "--", *command, check=check)
+
+    def result(self, name):
+        return self.until(lambda: self.client.app(name).result)
+
+    def members(self, name):
+        allocations = self.client.allocations(submission=self.client.app(name).submission)
+        return [allocation for allocation in allocations if not allocation.placeholder]
+
+    def running(self, name):
+        return [member for member in self.members(name) if member.state is AllocationState.RUNNING]
+
+    def open_nodes(self):
+        return {node.node for node in self.client.nodes() if node.responsive}
+
+    def until(self, condition):
+        """The gateway may be down, or the views not there, in the meantime."""
+        deadline, last = time.monotonic() + PATIENCE, None
+        while time.monotonic() < deadline:
+            for name, process in self.services.items():
+                assert process.returncode is None, f"{name}: {process.stderr}"
+            try:
+                if result := condition():
+                    return result
+            except MusterError as error:
+                last = error
+            time.sleep(0.1)
+        raise AssertionError("\n".join([str(last), *(f"{name}: {p.stderr}" for name, p in self.services.items())]))
+
+    def _arguments(self, name):
+        if name in NODES:
+            account = ["--run-as", getpass.getuser(), "--allow-root"]
+            node = ["--node", name, "--address", "127.0.0.1", "--cpu", 2, "--gpu", 0, "--no-limits"]
+            return ["agent", "--prefix", self._site.prefix, *self.broker.flags(name), *node, *account]
+        mqtt = [*self.broker.flags(f"muster-{name}"), "--mqtt-user", f"muster-{name}"]
+        own = {"bridge": [*mqtt, "--node-timeout", self._node_timeout], "gateway": [*mqtt, "--port", self._port]}
+        return [name, *self._site.flags, *own.get(name, [])]

@@ -1,0 +1,102 @@
+"""A real Mosquitto on loopback, run from the configuration and the ACL file that Muster ships."""
+
+import getpass
+import os
+import re
+import shutil
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+import trustme
+
+from muster.link.broker import MqttSettings
+from tests.conftest import PATIENCE
+
+SHIPPED = Path(__file__).parents[1] / "deploy" / "mosquitto"
+SERVICES = ("muster-bridge", "muster-gateway", "muster-up")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+class Mosquitto:
+    def __init__(self, folder, nodes, *, tls=False, client_certificates=False):
+        self._program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
+        if not self._program or not shutil.which("mosquitto_passwd"):
+            pytest.skip("Mosquitto is not installed: apt-get install mosquitto")
+        self.folder, self.port, self.tls = folder, free_port(), tls
+        self._process = None
+        (folder / "certs").mkdir(parents=True)
+        shutil.copy(SHIPPED / "muster.acl", folder)
+        self._write_passwords([*SERVICES, *nodes])
+        self._write_configuration(client_certificates)
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *exception):
+        self.stop()
+
+    def start(self):
+        with (self.folder / "log").open("ab") as log:
+            self._process = subprocess.Popen([self._program, "-c", self.folder / "conf"], stdout=log, stderr=log)
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", self.port)) == 0:
+                    return
+            assert self._process.poll() is None and time.monotonic() < deadline, (self.folder / "log").read_text()
+            time.sleep(0.02)
+
+    def stop(self):
+        self._process.kill()
+        self._process.wait()
+
+    def settings(self, user):
+        ca = self.folder / "ca.pem" if self.tls else None
+        return MqttSettings("127.0.0.1", self.port, self.tls, user, self.password(user), ca)
+
+    def flags(self, user):
+        tls = ["--mqtt-ca", self.folder / "ca.pem"] if self.tls else []
+        return ["--mqtt", self.settings(user).url, "--mqtt-password-file", self.folder / f"{user}.password", *tls]
+
+    def password(self, user):
+        return f"password-of-{user}"
+
+    def client_certificate(self, user):
+        path = self.folder / f"{user}.pem"
+        self._authority.issue_cert(f"{user}.test", common_name=user).private_key_and_cert_chain_pem.write_to_path(path)
+        return path
+
+    def _write_passwords(self, users):
+        for user in users:
+            (self.folder / f"{user}.password").write_text(f"{self.password(user)}\n")
+        passwords = self.folder / "muster.passwords"
+        passwords.write_text("".join(f"{user}:{self.password(user)}\n" for user in users))
+        subprocess.run(["mosquitto_passwd", "-U", passwords], check=True)
+
+    def _write_configuration(self, client_certificates):
+        text = (SHIPPED / "muster.conf").read_text().replace("/etc/mosquitto", str(self.folder))
+        text = text.replace("listener 8883", f"listener {self.port} 127.0.0.1")
+        if client_certificates:
+            text = re.sub(r"(?m)^#(?=\w)", "", text)
+        if self.tls:
+            self._write_certificates()
+        else:
+            text = re.sub(r"(?m)^(certfile|keyfile) .*", "", text)
+        # As root it would switch to its own account, which cannot read a test's folder.
+        (self.folder / "conf").write_text(f"user {getpass.getuser()}\n{text}")
+
+    def _write_certificates(self):
+        self._authority = trustme.CA()
+        for name in ("ca.pem", "certs/clients-ca.pem"):
+            self._authority.cert_pem.write_to_path(self.folder / name)
+        broker = self._authority.issue_cert("127.0.0.1")
+        broker.cert_chain_pems[0].write_to_path(self.folder / "certs/broker.pem")
+        broker.private_key_pem.write_to_path(self.folder / "certs/broker.key")
