@@ -18,7 +18,7 @@ def _value(info, rng):
         case types.ListType():
             return [_value(info.item_type, rng) for _ in range(rng.randrange(3))]
         case types.VarTupleType():
-            return tuple(_value(info.item_type, rng) for _ in range(rng.randrange(3)))
+            return tuple(_value(info.item_type, rng) for _ in range(rng.choice([0, 0, 1, 1, 2])))
         case types.DictType():
             return {_value(info.key_type, rng): _value(info.value_type, rng) for _ in range(rng.randrange(3))}
         case types.EnumType():

@@ -79,7 +79,7 @@ def snapshot(value):
         else:
             numbers[id(item)] = len(numbers)
             names = getattr(item, "__dataclass_fields__", None) or getattr(item, "__slots__", None) or vars(item)
-            stack.extend(getattr(item, name) for name in names if name not in ("changes", "_heap"))
+            stack.extend(getattr(item, name) for name in names if name not in ("changes", "_heap", "__weakref__"))
     return flat
 
 

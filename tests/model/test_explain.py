@@ -70,6 +70,14 @@ SENTENCES = [
         WaitReason(kind=WaitKind.NODES_FULL, asked=5, nodes={"total": 4}),
         "The nodes have no room for 5 more placeholders in a pool of 4 nodes.",
     ),
+    (
+        WaitReason(kind=WaitKind.CONSTRAINT, blocker="model=H100", nodes={"total": 9, "ruledOut": 9}),
+        "No open node that is large enough satisfies model=H100: 9 nodes ruled out by their attributes.",
+    ),
+    (
+        WaitReason(kind=WaitKind.NODES_FULL, term="NOTIN,NODE,w", short={GPU: 2}, nodes={"total": 3}),
+        "No node that satisfies NOTIN,NODE,w has room: 2 nodes short of GPUs.",
+    ),
     (WaitReason(kind=WaitKind.NODES_TOO_SMALL), "The pool has no nodes."),
     (WaitReason(kind=WaitKind.NODES_FULL, nodes={"total": 0}), "The pool has no nodes."),
 ]

@@ -8,6 +8,7 @@ from typing import Literal, TypedDict
 from sortedcontainers import SortedList
 
 from muster.core.room import Room, Size
+from muster.core.where import Where
 from muster.model.details import Allowance, Failure, GangSpec, MemberCounts
 from muster.model.events import AppSubmitted, AskAdded, Entry
 from muster.model.quantities import Amounts, Caps
@@ -179,6 +180,8 @@ class Ask:
     size: Size
     ref: AskRef
     awaits: list[Ask]
+    where: Where | None
+    """Its application's, its task group's and its own constraint together."""
     dependents: list[Ask] = field(default_factory=list)
     pending: int = 0
     untried: int = 0

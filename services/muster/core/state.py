@@ -8,6 +8,8 @@ from typing import NamedTuple
 from muster.core.deadlines import Deadlines
 from muster.core.entities import App, Ask, Keep, Member, Node, Queue, Quota
 from muster.core.room import Size
+from muster.core.sightings import Sightings
+from muster.core.where import Where
 from muster.model.details import WaitReason
 from muster.model.events import Event
 from muster.model.quantities import Amounts
@@ -42,6 +44,8 @@ class Changes:
     """True if the node may now take something that it could not before."""
     eased: dict[Quota, None] = field(default_factory=dict)
     """Quotas that may now admit something that they did not before."""
+    tagged: list[tuple[Member, int]] = field(default_factory=list)
+    """Members with allocation tags that came (1) or went (-1)."""
     fleet: bool = False
     """A node came, went, changed its size, or opened or closed."""
     gathering: bool = False
@@ -85,13 +89,17 @@ class State:
     submissions: dict[int, App] = field(default_factory=dict)
     asks: dict[int, Ask] = field(default_factory=dict)
     members: dict[int, Member] = field(default_factory=dict)
+    stopping: dict[int, Member] = field(default_factory=dict)
+    tagged: dict[str, dict[int, Member]] = field(default_factory=dict)
+    """By allocation tag and placement id."""
+    sightings: Sightings = field(default_factory=Sightings)
     next_placement: int = 1
     turns: dict[int, App] = field(default_factory=dict)
     lines: dict[int, Line] = field(default_factory=dict)
 
     keeps: dict[int, Keep] = field(default_factory=dict)
     claims: dict[int, Keep] = field(default_factory=dict)
-    reservations: dict[Size, dict[int, Keep]] = field(default_factory=dict)
+    reservations: dict[tuple[Size, Where | None], dict[int, Keep]] = field(default_factory=dict)
     quota_holds: dict[int, Keep] = field(default_factory=dict)
     hold: Keep | None = None
 

@@ -102,11 +102,12 @@ class WaitReason(Record, frozen=True, kw_only=True):
     """Why asks wait. `kind` and `blocker` are the reason; the rest are the numbers of that moment."""
 
     kind: Annotated[WaitKind, doc("The kind of reason.")]
-    blocker: Annotated[str, doc("The queue, limit, gang or ask in the way; empty for the nodes.")] = ""
+    blocker: Annotated[str, doc("The queue, limit, gang, ask or constraint term in the way; empty for the nodes.")] = ""
     resource: Annotated[str | None, doc("The type that the amounts are of; null if they are counts.")] = None
     asked: Annotated[int | None, doc("The amount needed.")] = None
     used: Annotated[int | None, doc("The amount or count in use.")] = None
     limit: Annotated[int | None, doc("The amount or count allowed or awaited.")] = None
     other: Annotated[str | None, doc("The application that goes first.")] = None
+    term: Annotated[str | None, doc("The term of its constraint that rules out a node with room.")] = None
     short: Annotated[dict[str, int], doc("By type, the open nodes that lack it. A node may lack several.")] = {}
-    nodes: Annotated[dict[str, int], doc("Counts of nodes: total, cordoned, unresponsive, and kept for others.")] = {}
+    nodes: Annotated[dict[str, int], doc("Counts of nodes: total, cordoned, unresponsive, kept and ruled out.")] = {}

@@ -6,6 +6,7 @@ A class's name is its name on the wire, for ever.
 from typing import Annotated, NamedTuple, get_args
 
 from muster.model.base import Record, doc
+from muster.model.constraints import Constraint
 from muster.model.details import (
     Allowance,
     Devices,
@@ -154,6 +155,7 @@ class AppSubmitted(AppEvent, frozen=True, kw_only=True):
     gang: Annotated[GangSpec | None, doc("Set for a gang.")]
     allowances: Allowances
     auto_complete: Annotated[bool, doc("It ends as soon as it is Waiting.")]
+    constraint: Annotated[Constraint | None, doc("What all its members and placeholders must satisfy.")] = None
 
 
 class AllowancesChanged(AppEvent, frozen=True, kw_only=True):
@@ -208,6 +210,8 @@ class AskAdded(AskEvent, frozen=True, kw_only=True):
     requeue: Annotated[bool, doc("Preemption and node loss use up no retry.")] = False
     max_parallel: Annotated[int | None, doc("The most members placed at one time.")] = None
     after: Annotated[tuple[int, ...], doc("The ids of asks whose members must all succeed first.")] = ()
+    constraint: Annotated[Constraint | None, doc("Its own, beside its application's and its task group's.")] = None
+    allocation_tags: Annotated[tuple[str, ...], doc("What its members carry, with their task group's tags.")] = ()
     grace_period: Annotated[int, doc("Microseconds between SIGTERM and SIGKILL.")] = 0
     launch: Annotated[Launch | None, doc("What an agent runs.")] = None
     duration: Annotated[int | None, doc("For simulated nodes alone: microseconds that a member runs.")] = None

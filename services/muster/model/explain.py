@@ -7,7 +7,12 @@ from muster.model.quantities import GPU, VCORE, format_quantity
 from muster.model.states import WaitKind
 
 _RESOURCE_WORDS = {VCORE: "cores", GPU: "GPUs"}
-_CLOSED_NODES = {"cordoned": "cordoned", "unresponsive": "unresponsive", "kept": "kept for other work"}
+_CLOSED_NODES = {
+    "cordoned": "cordoned",
+    "unresponsive": "unresponsive",
+    "kept": "kept for other work",
+    "ruledOut": "ruled out by their attributes",
+}
 
 
 def explain(reason: WaitReason) -> str:
@@ -34,6 +39,10 @@ def explain(reason: WaitReason) -> str:
             return f"Ask {blocker} is at its maxParallel: {_counted(used, 'member')} placed, {limit:,} allowed."
         case WaitKind.NODES_TOO_SMALL:
             return _about_nodes("No open node is large enough, even when empty", reason)
+        case WaitKind.CONSTRAINT:
+            return _about_nodes(f"No open node that is large enough satisfies {blocker}", reason)
+        case WaitKind.NODES_FULL if reason.term:
+            return _about_nodes(f"No node that satisfies {reason.term} has room", reason)
         case WaitKind.NODES_FULL if reason.asked:
             return _about_nodes(f"The nodes have no room for {_counted(reason.asked, 'more placeholder')}", reason)
         case WaitKind.NODES_FULL:

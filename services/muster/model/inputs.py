@@ -27,7 +27,11 @@ AppName = Annotated[Name, doc("The application's name.")]
 Submission = Annotated[Id | None, doc("If given, the input is only for the application with this submission.")]
 NodeName = Annotated[Name, doc("The node's name.")]
 Constraint = Annotated[str | None, doc("A placement constraint that every node chosen must satisfy.")]
-AllocationTags = Annotated[tuple[Name, ...], doc("Tags that the placed members carry, for constraints.")]
+AllocationTags = Annotated[
+    tuple[Name, ...],
+    Meta(max_length=limits.ALLOCATION_TAGS),
+    doc("Tags that the placed members carry, for constraints."),
+]
 
 
 class BaseInput(Record, frozen=True, kw_only=True, tag_field="type"):

@@ -96,7 +96,10 @@ class PoolSettings(Record, frozen=True, kw_only=True):
     """What a partition of queues.yaml sets beside its queues."""
 
     rules: Annotated[tuple[Rule, ...], doc("The placement rules, in order.")] = (Rule(name="provided"),)
-    node_order: Annotated[Literal["fair", "binpacking"], doc("Least used or most used node first.")] = "fair"
+    node_order: Annotated[
+        Literal["fair", "binpacking", "fragmentation"],
+        doc("Least used first, most used first, or keeping GPUs usable."),
+    ] = "fair"
     node_weights: Annotated[dict[str, float], doc("Each type's weight in a node's use.")]
     preemption: Annotated[bool, doc("Queues may win back their guarantees.")] = True
     quota_preemption: Annotated[bool, doc("A lowered max may be enforced.")] = False

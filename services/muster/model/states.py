@@ -103,4 +103,5 @@ class WaitKind(StrEnum):
     AFTER = "after"
     MAX_PARALLEL = "maxParallel"
     NODES_TOO_SMALL = "nodesTooSmall"
+    CONSTRAINT = "constraint"
     NODES_FULL = "nodesFull"

@@ -10,7 +10,7 @@ from muster.model.quantities import add
 def node_reserved(state: State, event: NodeReserved) -> None:
     ask, node = state.asks[event.ask_id], state.nodes[event.node]
     keep = state.keeps[event.keep] = ask.reservations[event.keep] = node.reservation = Keep(event.keep, ask, node)
-    state.reservations.setdefault(ask.size, {})[keep.id] = keep
+    state.reservations.setdefault((ask.size, ask.where), {})[keep.id] = keep
     state.changes.nodes.setdefault(node, False)
     state.changes.asks[ask] = None
 
@@ -53,9 +53,10 @@ def keep_ended(state: State, event: KeepEnded) -> None:
     state.changes.nodes[node] = True
     if keep is node.reservation:
         node.reservation = None
-        del ask.reservations[keep.id], state.reservations[ask.size][keep.id]
-        if not state.reservations[ask.size]:
-            del state.reservations[ask.size]
+        alike = state.reservations[ask.size, ask.where]
+        del ask.reservations[keep.id], alike[keep.id]
+        if not alike:
+            del state.reservations[ask.size, ask.where]
     else:
         del state.claims[keep.id], ask.claims[keep.id], node.claims[keep.id]
         _count_claim(state, keep, -1)

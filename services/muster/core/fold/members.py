@@ -7,6 +7,8 @@ from muster.core.fold.books import change_pending, charge, ease, forget_if_over,
 from muster.core.machines import next_allocation_state
 from muster.core.room import Size
 from muster.core.state import State
+from muster.core.where import Where
+from muster.model.constraints import all_of
 from muster.model.details import Failure
 from muster.model.events import (
     AskAdded,
@@ -30,7 +32,11 @@ def ask_added(state: State, event: AskAdded) -> None:
     assert app.leaf
     ref: AskRef = {**app.ref, "ask": event.ask, "ask_id": event.ask_id, "placeholder": event.placeholder}
     awaits = [state.asks[awaited] for awaited in event.after]
-    ask = state.asks[event.ask_id] = Ask(event.ask_id, app, app.leaf, event, Size.of(event.size), ref, awaits)
+    group = app.gang.groups.get(event.task_group or "") if app.gang else None
+    where = Where.of(all_of(app.spec.constraint, group.spec.constraint if group else None, event.constraint))
+    ask = state.asks[event.ask_id] = Ask(event.ask_id, app, app.leaf, event, Size.of(event.size), ref, awaits, where)
+    if not event.placeholder:
+        state.sightings.add(ask.size, where and where.fixed, event.count)
     for awaited in awaits:
         awaited.dependents.append(ask)
     if event.placeholder:
@@ -85,6 +91,8 @@ def members_placed(state: State, event: MembersPlaced) -> None:
         node.room.take(ask.size, placed.devices)
         charge(app.quotas, member, 1)
         state.changes.nodes.setdefault(node, False)
+        if ask.spec.allocation_tags:
+            _tag(state, member, 1)
         if event.ends_by is not None:
             state.timers.set((TimerKind.TIME_LIMIT, placement), event.ends_by)
         if placed.start_by is not None:
@@ -118,7 +126,7 @@ def members_stopping(state: State, event: MembersStopping) -> None:
         charge(app.quotas, member, 1)
         _drop_timers(state, placement)
         state.timers.set((TimerKind.STOP, placement), event.confirm_by)
-        member.node.stopping[placement] = member
+        member.node.stopping[placement] = state.stopping[placement] = member
         state.changes.nodes[member.node] = True
     if event.reason in PREEMPTIONS:
         app.preempted += len(event.placements)
@@ -155,12 +163,26 @@ def _remove(state: State, placement: int) -> Member:
     ask, node = member.ask, member.node
     member.state = next_allocation_state(member.state, "release")
     del node.members[placement], ask.app.members[placement], ask.placed[member.index]
-    node.stopping.pop(placement, None)
+    if member.stop_reason:
+        del node.stopping[placement], state.stopping[placement]
+    if ask.spec.allocation_tags:
+        _tag(state, member, -1)
     node.room.give(ask.size, member.devices)
     charge(ask.app.quotas, member, -1)
     _drop_timers(state, placement)
     state.changes.nodes[node] = True
     return member
+
+
+def _tag(state: State, member: Member, times: int) -> None:
+    state.changes.tagged.append((member, times))
+    for tag in member.ask.spec.allocation_tags:
+        if times > 0:
+            state.tagged.setdefault(tag, {})[member.placement] = member
+        else:
+            del state.tagged[tag][member.placement]
+            if not state.tagged[tag]:
+                del state.tagged[tag]
 
 
 def _drop_timers(state: State, placement: int) -> None:

@@ -4,12 +4,14 @@ from muster.core import endings, lifecycle
 from muster.core.entities import App
 from muster.core.handlers import asks
 from muster.core.handlers.amounts import member_size
+from muster.core.handlers.placement import check_placement
 from muster.core.policies import gang_admission
 from muster.core.policies.allowances import allowances_for
 from muster.core.policies.queue_rules import Rejected, choose_queue
 from muster.core.state import Events, State
 from muster.model import limits
 from muster.model.base import shorten
+from muster.model.constraints import parse_constraint
 from muster.model.details import Allowance, GangSpec
 from muster.model.events import AppSubmitted, AskAdded, QueueDefined
 from muster.model.inputs import AppComplete, AppKill, AppSubmit
@@ -48,7 +50,9 @@ def _check(state: State, input: AppSubmit) -> None:
         raise Refused(RefusalCode.DUPLICATE, f"an application named {input.app!r} {still}")
     if input.reservation:
         raise Refused(RefusalCode.UNSUPPORTED, "this release has no reservations")
-    asks.refuse_constraints(input.constraint, *(group.constraint for group in input.task_groups))
+    check_placement("the application", input.constraint)
+    for group in input.task_groups:
+        check_placement(f"the task group {group.name!r}", group.constraint, group.allocation_tags)
     if input.gang_retries is not None and not input.task_groups:
         raise Refused(RefusalCode.INVALID, "gangRetries needs taskGroups; for single members give the ask retries")
     if (count := sum(group.min_member for group in input.task_groups)) > limits.PLACEHOLDERS_PER_GANG:
@@ -78,6 +82,7 @@ def _record(
         gang=gang,
         allowances=allowances,
         auto_complete=input.auto_complete,
+        constraint=parse_constraint(input.constraint),
     )
     yield lifecycle.enter(state, state.apps[input.app], AppState.NEW, None, "submitted")
 
@@ -93,6 +98,8 @@ def _add_placeholders(state: State, app: App, input: AppSubmit, sizes: list[Amou
             count=group.min_member,
             priority=input.priority,
             task_group=group.name,
+            constraint=parse_constraint(group.constraint),
+            allocation_tags=tuple(sorted(set(group.allocation_tags))),
         )
     yield lifecycle.transition(state, app, "accept", "its gang asks for placeholders")
 

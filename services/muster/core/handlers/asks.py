@@ -7,16 +7,18 @@ from graphlib import CycleError, TopologicalSorter
 from muster.core import endings, releasing
 from muster.core.entities import App, Ask
 from muster.core.handlers.amounts import member_size, span
+from muster.core.handlers.placement import check_placement
 from muster.core.lifecycle import transition
 from muster.core.state import Events, State
 from muster.model import limits
 from muster.model.base import microseconds
+from muster.model.constraints import parse_constraint
 from muster.model.details import Launch
 from muster.model.events import AskAdded
 from muster.model.inputs import AppComplete, AppKill, AskAdd, AskCancel, AskFields
 from muster.model.quantities import Amounts
 from muster.model.refusals import RefusalCode, Refused
-from muster.model.states import AppState, EndReason, GangPhase
+from muster.model.states import AppState, EndReason
 
 
 def known_app(state: State, name: str) -> App:
@@ -41,12 +43,6 @@ def known_ask(app: App, name: str) -> Ask:
     return app.asks[name]
 
 
-def refuse_constraints(*constraints: str | None) -> None:
-    """Placing work where its owner said it must not go would be worse than refusing it."""
-    if any(constraint and constraint.strip() for constraint in constraints):
-        raise Refused(RefusalCode.UNSUPPORTED, "this release has no placement constraints")
-
-
 def add(state: State, input: AskAdd) -> Events:
     app = live_app(state, input)
     yield from add_checked(state, app, check([input], app.asks))
@@ -61,7 +57,7 @@ def check(asks: Sequence[AskFields], existing: Mapping[str, Ask]) -> list[tuple[
     for position, ask in enumerate(asks):
         if ask.ask in existing or positions.setdefault(ask.ask, position) != position:
             raise Refused(RefusalCode.DUPLICATE, f"the application already has an ask {ask.ask!r}")
-        refuse_constraints(ask.constraint)
+        check_placement(f"the ask {ask.ask!r}", ask.constraint, ask.allocation_tags)
         sized.append((ask, member_size("resources", ask.resources)))
         if not sized[-1][1]:
             raise Refused(RefusalCode.INVALID, f"the ask {ask.ask!r} needs some amount above 0 in resources")
@@ -106,7 +102,7 @@ def add_checked(state: State, app: App, asks: list[tuple[AskFields, Amounts]]) -
 
 
 def _ask_added(state: State, app: App, ask: AskFields, size: Amounts) -> AskAdded:
-    in_gang = app.gang and ask.task_group in app.gang.groups and not app.in_phase(GangPhase.DISSOLVED)
+    group = app.gang.groups.get(ask.task_group or "") if app.gang else None
     launch = Launch(command=ask.command, working_dir=ask.working_dir, env=ask.env, secret_env=ask.secret_env)
     return AskAdded(
         **app.ref,
@@ -116,7 +112,7 @@ def _ask_added(state: State, app: App, ask: AskFields, size: Amounts) -> AskAdde
         size=size,
         count=ask.count,
         priority=ask.priority,
-        task_group=ask.task_group if in_gang else None,
+        task_group=ask.task_group if group else None,
         allow_preempt_self=ask.allow_preempt_self,
         allow_preempt_other=ask.allow_preempt_other,
         time_limit=span(ask.time_limit),
@@ -124,6 +120,8 @@ def _ask_added(state: State, app: App, ask: AskFields, size: Amounts) -> AskAdde
         requeue=ask.requeue,
         max_parallel=ask.max_parallel,
         after=tuple(app.asks[name].id for name in dict.fromkeys(ask.after)),
+        constraint=parse_constraint(ask.constraint),
+        allocation_tags=tuple(sorted({*ask.allocation_tags, *(group.spec.allocation_tags if group else ())})),
         grace_period=microseconds(ask.grace_period),
         launch=launch if ask.command else None,
         duration=span(ask.duration),

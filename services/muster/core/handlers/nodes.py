@@ -3,8 +3,10 @@
 from muster.core import endings
 from muster.core.entities import Node
 from muster.core.handlers.amounts import node_capacity, span
+from muster.core.handlers.placement import node_attributes
 from muster.core.releasing import end_keeps
 from muster.core.state import Events, State
+from muster.core.where import suits
 from muster.model.events import NodeAdded, NodeCordonChanged, NodeRemoved, NodeUpdated
 from muster.model.inputs import NodeAdd, NodeCordon, NodeRemove, NodeUncordon, NodeUpdate
 from muster.model.refusals import RefusalCode, Refused
@@ -23,7 +25,7 @@ def add(state: State, input: NodeAdd) -> Events:
     yield NodeAdded(
         node=input.node,
         capacity=node_capacity(input.capacity),
-        attributes=input.attributes,
+        attributes=node_attributes(input.attributes),
         address=input.address,
         start_timeout=span(input.start_timeout),
         cordoned=input.node in state.cordons,
@@ -35,13 +37,13 @@ def update(state: State, input: NodeUpdate) -> Events:
     yield NodeUpdated(
         node=node.name,
         capacity=dict(node.capacity) if input.capacity is None else node_capacity(input.capacity),
-        attributes=node.attributes if input.attributes is None else input.attributes,
+        attributes=node.attributes if input.attributes is None else node_attributes(input.attributes),
         responsive=input.responsive,
     )
     if not node.open:
         yield from _end_keeps_on(node, "the node is out of touch")
-    elif node.reservation and not node.capacity.covers(node.reservation.ask.size):
-        yield from end_keeps([node.reservation], "the node is now too small")
+    elif (kept := node.reservation) and not (node.capacity.covers(kept.ask.size) and suits(node, kept.ask.where)):
+        yield from end_keeps([kept], "the node no longer suits it")
 
 
 def set_responsive(state: State, node: Node, responsive: bool) -> Events:

@@ -61,7 +61,7 @@ def serve(indexes: Indexes) -> Iterator[Events]:
     freed, indexes.freed = [node for node in indexes.freed if node in nodes.unkept], {}
     sizes = list(state.reservations) if freed else []
     if len(freed) == 1:  # The usual case, and a test of one node is quicker than a search.
-        sizes = list(filter(nodes.slots[freed[0]].room.fits, sizes))
+        sizes = [kind for kind in sizes if nodes.slots[freed[0]].room.fits(kind[0])]
     oldest = sorted((next(iter(state.reservations[size].values())) for size in sizes), key=lambda keep: keep.id)
     for keep in oldest:
         if slot := nodes.first_fit(keep.ask.size):
