@@ -101,13 +101,11 @@ async def test_the_owner_finds_their_gateway_only_while_it_runs(pool, tls, with_
     assert find_site() is None
 
 
-def test_of_several_pools_a_demo_yields_and_others_must_be_named():
-    demo, first, second = Site("/demo", "default", "m", True), Site("/a", "default", "m"), Site("/a", "gpu", "m")
-    with announced(Contact("", "", demo)):
-        assert find_site() == demo
-        with announced(Contact("", "", first)):
-            assert find_site() == first
-            with announced(Contact("", "", second)):
-                assert find_site(pool="gpu") == second
-                with pytest.raises(MusterError, match="runs 2 times"):
-                    find_site()
+def test_of_several_pools_one_must_be_named():
+    first, second = Site("/a", "default", "muster"), Site("/a", "gpu", "muster")
+    with announced(Contact("", "", first)):
+        assert (find_site(), find_site(bus="/b")) == (first, None)
+        with announced(Contact("", "", second)):
+            assert find_site(pool="gpu") == second
+            with pytest.raises(MusterError, match="runs 2 times"):
+                find_site()

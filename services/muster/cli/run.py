@@ -124,10 +124,12 @@ class _Run:
         try:
             answer = await client.request(replace(self._submit, id=self._id), timeout=timeout)
         except NoAnswer as silence:
-            raise MusterError(f"{str(silence).partition('. ')[0]}. {self._if_unsure()}") from None
+            cause, _, _advice_for_programs = str(silence).partition(". ")
+            raise MusterError(f"{cause}. {self._if_unsure()}") from None
         self._submitted = True
         if answer.repeats:
-            self._name = (await client.app(answer.repeats)).app
+            async with client.subscribe(after=answer.repeats) as changes:  # On the bus, there may be no views to ask.
+                self._name = (await anext(changes)).app
             note(f"This id has already submitted {self._name}, so nothing new is.")
         return answer.repeats or answer.seq
 

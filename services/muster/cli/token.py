@@ -55,7 +55,9 @@ def list_tokens(tokens: Path, as_json: bool) -> None:
         [id, grant.identity.user, grant.identity.role, ", ".join(grant.identity.groups), moment(grant.issued_at)]
         for id, grant in grants
     ]
-    print_table(["Id", "User", "Role", "Groups", "Issued"], rows, title=f"Tokens in {tokens}")
+    if rows:
+        print_table(["Id", "User", "Role", "Groups", "Issued"], rows)
+    note(f"{tokens} holds {counted(len(rows), 'token')}.")
 
 
 @token.command()

@@ -24,7 +24,6 @@ class Site(msgspec.Struct, frozen=True):
     bus: str
     pool: str
     prefix: str
-    demo: bool = False
 
 
 class Contact(msgspec.Struct, frozen=True):
@@ -63,19 +62,13 @@ def announced(contact: Contact) -> Iterator[Path]:
 
 
 def find_site(bus: str | None = None, pool: str | None = None, prefix: str | None = None) -> Site | None:
-    """The running pool that fits what is given. A demo is chosen only if nothing else runs."""
-    bus = bus and same_spelling(bus)
-    sites = {
-        site
-        for contact in _running()
-        if (site := contact.site) and bus in (None, site.bus) and pool in (None, site.pool)
-        if prefix in (None, site.prefix)
-    }
-    chosen = {site for site in sites if not site.demo} or sites
-    if len(chosen) > 1:
-        choices = "; ".join(sorted(f"--bus {site.bus} --pool {site.pool} --prefix {site.prefix}" for site in chosen))
-        raise MusterError(f"`muster up` runs {len(chosen)} times on this machine, so say which is meant: {choices}")
-    return next(iter(chosen), None)
+    """The one running pool that fits what is given."""
+    wanted = (bus and same_spelling(bus), pool, prefix)
+    sites = {site for contact in _running() if (site := contact.site) and _fits(site, wanted)}
+    if len(sites) > 1:
+        choices = "; ".join(sorted(f"--bus {site.bus} --pool {site.pool} --prefix {site.prefix}" for site in sites))
+        raise MusterError(f"`muster up` runs {len(sites)} times on this machine, so say which is meant: {choices}")
+    return next(iter(sites), None)
 
 
 def contact_for(site: Site) -> Contact:
@@ -83,6 +76,10 @@ def contact_for(site: Site) -> Contact:
         if contact.site == site:
             return contact
     raise Unavailable(f"`muster up` is no longer running on {site.bus}")
+
+
+def _fits(site: Site, wanted: tuple[str | None, ...]) -> bool:
+    return all(part in (None, own) for part, own in zip(wanted, (site.bus, site.pool, site.prefix), strict=True))
 
 
 def _folder() -> Path:

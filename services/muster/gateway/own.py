@@ -24,7 +24,6 @@ async def run_own_gateway(
     settings: GatewaySettings,
     bus_address: str,
     prefix: str,
-    demo: bool = False,
     ready: Callable[[str, Path], object] = lambda url, file: None,
 ) -> None:
     """As `run_gateway`, with an admin token for this process's user that lasts as long as it runs.
@@ -34,7 +33,7 @@ async def run_own_gateway(
     """
     tokens = TokenStore(settings.tokens)
     token = tokens.issue_transient(Identity(own_user(), own_groups()[:GROUPS], Role.ADMIN))
-    site = Site(same_spelling(bus_address), bus.pool, prefix, demo)
+    site = Site(same_spelling(bus_address), bus.pool, prefix)
     with ExitStack() as exits:
 
         def announce(url: str) -> None:

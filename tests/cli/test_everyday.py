@@ -1,0 +1,184 @@
+"""The everyday commands and the docs' examples, as a user runs them against `muster up`."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.conftest import PATIENCE, Commands
+
+DOCS = Path(__file__).parents[2] / "docs"
+UP = ("up", "--port", "0", "--node", "here", "--no-limits")
+SMALL = ("--cpu", "0.1")
+UNTIL_TOLD = 'echo begun; while [ ! -e "$0" ]; do sleep 0.05; done; echo ended'
+
+
+def wait_for(text, process, stream="stderr"):
+    for _ in range(PATIENCE * 20):
+        if text in getattr(process, stream):
+            return
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.popen.wait(0.05)
+    pytest.fail(process.stderr)
+
+
+def start_up(commands):
+    up = commands.start(*UP)
+    wait_for("Ctrl-C stops it", up)
+    return up
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (DOCS / page).read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture(scope="module")
+def own(tmp_path_factory):
+    """Commands of a user whose `muster up` is running."""
+    folder = tmp_path_factory.mktemp("own")
+    commands = Commands(folder)
+    commands.url = re.search(r"http://[\d.:]+\d", start_up(commands).stderr)[0]
+    commands.environment = {name: value for name, value in os.environ.items() if not name.startswith("MUSTER_")}
+    commands.environment["XDG_DATA_HOME"] = str(folder)
+    commands.bus = folder / "muster"
+    yield commands
+    for process in commands.started:
+        process.kill()
+
+
+def tenant(own, user, *flags):
+    return {"MUSTER_GATEWAY": own.url, "MUSTER_TOKEN": own.run("token", "issue", user, *flags).stdout.strip()}
+
+
+def test_wait_prints_the_output_and_nothing_else(own):
+    assert own.run("run", "--wait", *SMALL, "--", sys.executable, "-c", "print(6*7)").stdout == "42\n"
+
+
+def test_members_and_attempts_are_told_apart_and_the_status_is_passed_on(own):
+    script = "echo out {index}; exit $((3 * {index}))"
+    done = own.run("run", "--wait", "--name=a/b é", "--count=2", "--retries=1", *SMALL, "sh", "-c", script, check=False)
+    lines = ["[0] out 0", "[1 attempt 1] out 1", "[1] out 1"]
+    assert (done.returncode, sorted(done.stdout.splitlines())) == (3, lines)
+    assert "main[1] exited, with status 3" in done.stderr
+    assert own.run("logs", "a/b é", "--index", "1").stdout == "[attempt 0] out 1\n[attempt 1] out 1\n"
+    assert own.run("logs", "a/b é", "--index", "0", "-f").stdout == "out 0\n"
+    assert "no member 2" in own.run("logs", "a/b é", "--index", "2", check=False).stderr
+
+
+def test_a_waiting_job_says_why_and_outlives_ctrl_c(own):
+    own.run("cordon", "here", "--reason", "repairs")
+    waiting = own.start("run", "--wait", "--name", "patient", *SMALL, "echo", "at last")
+    wait_for("1 node cordoned", waiting)
+    assert waiting.stop(signal.SIGINT) == 130
+    assert "not killed" in waiting.stderr and "muster kill patient" in waiting.stderr
+    own.run("uncordon", "here")
+    assert own.run("logs", "-f", "patient").stdout == "at last\n"
+
+
+def test_a_killed_job_s_last_words_are_shown(own):
+    script = "trap 'echo saved; exit' TERM; echo begun; sleep 60 & wait"
+    waiting = own.start("run", "--wait", "--name", "doomed", *SMALL, "sh", "-c", script)
+    wait_for("begun", waiting, "stdout")
+    killed = own.run("kill", "nobody", "doomed", "--reason", "enough", check=False)
+    assert (killed.returncode, killed.stdout, "'nobody'" in killed.stderr) == (1, "Killed doomed.\n", True)
+    assert (waiting.wait(), waiting.stdout) == (1, "begun\nsaved\n")
+    assert re.search(r"doomed was killed by \S+: enough", waiting.stderr)
+
+
+def test_the_same_id_submits_once(own):
+    first, again = (own.run("run", "--id", "once", "--json", *SMALL, "true").stdout for _ in range(2))
+    assert json.loads(first) == json.loads(again)
+
+
+def test_a_tenant_works_through_the_gateway_until_revoked(own, muster, queues):
+    ann, bob = tenant(own, "ann", "--group", "a,b"), tenant(own, "bob")
+    listed = json.loads(own.run("token", "list", "--json").stdout)["tokens"].values()
+    assert [token["groups"] for token in listed if token["user"] == "ann"] == [["a", "b"]]
+    assert muster.run("run", "--wait", "--name", "anns", *SMALL, "echo", "hi", env=ann).stdout == "hi\n"
+    assert "only its owner ann" in muster.run("logs", "anns", env=bob, check=False).stderr
+    assert "only an admin" in muster.run("config", "set", queues, env=bob, check=False).stderr
+    watching = muster.start("watch", "--from-start", "--app", "anns", env=bob)
+    wait_for("Completed  anns", watching, "stdout")
+    own.run("token", "revoke", "--user", "bob")
+    assert (watching.wait(), "revoked" in watching.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("command", ["queues", "apps", "nodes"])
+def test_the_views_are_the_same_through_the_gateway(own, command):
+    own.run("run", "--wait", *SMALL, "true")
+    assert own.run(command, "--json").stdout == own.run(command, "--json", "--bus", own.bus).stdout
+
+
+def test_wait_outlasts_a_restart_of_muster_up(muster, tmp_path):
+    assert "no `muster up`" in muster.run("run", "true", check=False).stderr
+    up = start_up(muster)
+    waiting = muster.start("run", "--wait", *SMALL, "sh", "-c", UNTIL_TOLD, tmp_path / "go")
+    try:
+        wait_for("begun", waiting, "stdout")
+        up.kill()
+        wait_for("Warning", waiting)
+    finally:
+        (tmp_path / "go").touch()
+    start_up(muster)
+    assert (waiting.wait(), waiting.stdout) == (0, "begun\nended\n")
+
+
+def test_run_and_kill_straight_on_the_bus(muster, embedded_site):
+    flags = embedded_site.flags
+    silent = muster.run("run", *flags, "--name", "etl", "--timeout", "0.1", "true", check=False)
+    id = re.search(r"may or may not be submitted.* --id (\w+)", silent.stderr)[1]
+    muster.start("engine", *flags)
+    waiting = muster.start("run", *flags, "--name", "etl", "--id", id, "--wait", "true")
+    wait_for("only a gateway", waiting)
+    muster.run("kill", *flags, "etl")
+    assert (waiting.wait(), "etl was killed" in waiting.stderr) == (1, True)
+
+
+def test_the_gateway_alone(muster, embedded_site):
+    env = {"MUSTER_TOKEN": muster.run("token", "issue", "ops", "--role", "admin").stdout.strip()}
+    for service in ("engine", "projector"):
+        muster.start(service, *embedded_site.flags)
+    gateway = muster.start("gateway", "--port", "0", *embedded_site.flags)
+    wait_for("is served at", gateway)
+    url = re.search(r"http://\S+", gateway.stderr)[0]
+    muster.run("run", "--gateway", url, "--name", "etl", "true", env=env)
+    assert "The pool has no nodes" in muster.run("logs", "--gateway", url, "etl", env=env).stderr
+    assert (gateway.stop(), "Traceback" in gateway.stderr) == (0, False)
+
+
+def test_bash_completes_commands_and_names(own):
+    own.run("run", "--wait", "--name", "zebra", *SMALL, "true")
+    own.run("run", "--wait", "--name", "z;reboot", *SMALL, "true")
+    script = """eval "$(muster completion bash)"; COMP_WORDS=(muster "$@"); COMP_CWORD=$#
+        _muster_completion muster; echo "${COMPREPLY[*]}" """
+    env = {**own.environment, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    for words, offered in ((["unc"], "uncordon"), (["run", "--max"], "--max-parallel"), (["logs", "z"], "zebra")):
+        done = subprocess.run(["bash", "-c", script, "bash", *words], env=env, capture_output=True, text=True)
+        assert done.stdout.split() == [offered], done.stderr
+
+
+def test_the_pipeline_in_the_docs(own, tmp_path):
+    (tmp_path / "nightly.yaml").write_text(*blocks("running-jobs.md", "yaml"))
+    (shown,) = (block for block in blocks("running-jobs.md", "console") if "nightly.yaml" in block)
+    printed = own.run("run", "--wait", "-f", tmp_path / "nightly.yaml").stdout.splitlines()
+    assert [printed[0], *sorted(printed[1:])] == shown.splitlines()[1:]
+
+
+def test_the_programs_in_the_docs(own):
+    programs = list(zip(blocks("client.md", "python"), blocks("client.md", "text"), strict=True))
+    assert programs
+    for program, shown in programs:
+        done = subprocess.run([sys.executable, "-c", program], env=own.environment, capture_output=True, text=True)
+        assert (done.stdout, done.stderr) == (shown, "")
+
+
+def test_the_request_in_the_docs(own):
+    env = {**own.environment, **tenant(own, "cy"), "no_proxy": "*"}
+    done = subprocess.run(["sh", "-c", *blocks("gateway.md", "sh")], env=env, capture_output=True, text=True)
+    assert json.loads(done.stdout)["accepted"]
+    assert own.run("logs", "-f", "hello").stdout == "hello\n"

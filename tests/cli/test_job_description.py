@@ -1,0 +1,125 @@
+"""What flags and job files come to, as `muster run --dry-run` prints it."""
+
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from muster.cli.main import muster as cli
+from muster.model import limits
+
+ALONE = {"application.stateaware.disable": "true"}
+
+
+def attempt(line, **env):
+    return CliRunner().invoke(cli, ["run", "--dry-run", *shlex.split(line)], env=env)
+
+
+def described(line, **env):
+    result = attempt(line, **env)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+@pytest.fixture
+def job_file(tmp_path):
+    def write(text):
+        (tmp_path / "job.yaml").write_text(text)
+        return f"-f {shlex.quote(str(tmp_path / 'job.yaml'))}"
+
+    return write
+
+
+def test_a_plain_command():
+    submit = described("-- /usr/bin/python3 --name -x", UNASKED="private")
+    assert submit["app"].startswith("python3-")
+    assert (submit["autoComplete"], submit["tags"]) == (True, ALONE)
+    command = ["/usr/bin/python3", "--name", "-x"]
+    ask = {"ask": "main", "resources": {"vcore": "1"}, "requeue": True, "command": command}
+    assert submit["asks"] == [{**ask, "workingDir": str(Path.cwd())}]
+
+
+def test_only_named_variables_are_passed():
+    (ask,) = described("--env A=1=2 --env MINE --secret-env KEY=hub -- true", MINE="m", OTHER="o")["asks"]
+    assert (ask["env"], ask["secretEnv"]) == ({"A": "1=2", "MINE": "m"}, {"KEY": "hub"})
+
+
+@pytest.mark.parametrize(
+    ("flags", "alone"), [("--count 5", False), ("--count 5 --max-parallel 1", True), ("--gang --count 2", False)]
+)
+def test_only_a_job_that_starts_alone_is_tagged(flags, alone):
+    assert described(f"{flags} -- true").get("tags") == (ALONE if alone else None)
+
+
+def test_a_gang_waits_and_is_retried_as_one():
+    submit = described("--gang --count 4 --gpu 8 --retries 2 --priority -3 -- torchrun")
+    assert submit["taskGroups"] == [{"name": "main", "minMember": 4, "minResource": submit["asks"][0]["resources"]}]
+    assert (submit["gangSchedulingStyle"], submit["gangRetries"], submit["priority"]) == ("Hard", 2, -3)
+    assert submit["placeholderTimeoutInSeconds"] == limits.SPAN_SECONDS
+    assert (submit["asks"][0]["taskGroup"], submit["asks"][0].get("retries")) == ("main", None)
+    hurried = described("--gang --gang-timeout 1h30m -- true")
+    assert (hurried["placeholderTimeoutInSeconds"], hurried["gangRetries"]) == (5400, 0)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("", "Give a command"),
+        ("--memory 512 -- true", "add a unit"),
+        ("--gpu 1.5 -- true", "whole ones"),
+        ("--cpu lots -- true", "no quantity"),
+        ("--count 0 -- true", "from 1 to 1,000,000"),
+        ("--time-limit 2d -- true", "no duration"),
+        ("--env UNSET_HERE -- true", "is not set here"),
+        ("--gang --count 3 --max-parallel 2 -- true", "all its members at once"),
+        ("--gang-timeout 5 -- true", "only a gang"),
+        (f"-- echo {'x' * 70_000}", "past the limit of 65,536"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_bad_flag_is_named(line, cause):
+    result = attempt(line)
+    assert (result.exit_code > 0, cause in result.stderr, result.stdout) == (True, True, "")
+
+
+def test_steps_inherit_from_the_file_and_flags_override_it(job_file):
+    text = """
+        memory: 1Gi
+        retries: 3
+        env: {A: top, B: top}
+        steps:
+          first: {command: [a, 010, no, 1e3, ~, null, ''], env: {B: own}}
+          second: {command: [b], after: first, count: 9, memory: 2Gi, timeLimit: 2m}
+    """
+    submit = described(f"{job_file(text)} --retries 1 --env C=flag")
+    first, second = submit["asks"]
+    assert first["command"] == ["a", "010", "no", "1e3", "~", "null", ""]
+    assert first["env"] == {"A": "top", "B": "own", "C": "flag"}
+    assert [(ask["resources"]["memory"], ask["retries"]) for ask in (first, second)] == [("1Gi", 1), ("2Gi", 1)]
+    assert (second["after"], second["timeLimit"], submit["tags"]) == (["first"], 120, ALONE)
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        ("", "line 1: the file is empty: begin with 'command:'"),
+        ("name: a\n", "line 1: the job has no command"),
+        ("command: [a]\nmax_parallel: 2\n", "line 2: unknown key 'max_parallel' in the job: did you mean maxParallel?"),
+        ("cpu: 1\ncommand: python train.py\n", "line 2: command must be a list"),
+        ("command:\n- a\n- {index}\n", "line 3: an argument with braces"),
+        ("command: [a]\ncpu: 0,5\n", "line 2: cpu: vcore: '0,5' is no quantity"),
+        ("command: [a]\ncount: 2\ncount: 3\n", "line 3: the key 'count' is already on line 2"),
+        ("command: [a]\nenv:\n  A B: c\n", "line 3: A B: 'A B' is no name of a variable"),
+        ("command: [a]\nsteps:\n  prepare:\n  b: {after: [prepar]}\n", "line 4: there is no step 'prepar': did you"),
+        ("command: [a]\nsteps:\n  a: {after: b}\n  b: {after: a}\n", "line 3: steps wait for each other"),
+        ("gang: true\ncommand: [a]\nsteps:\n  a:\n  b: {after: a}\n", "line 5: a gang starts all its members together"),
+        ("command: [a\ncpu: 1\n", "line 2: not YAML"),
+        ("command: " + "[" * 500, "nested past the limit"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_fault_in_a_file_is_told_with_its_line(job_file, text, fault):
+    result = attempt(job_file(text))
+    assert (result.exit_code, fault in result.stderr) == (1, True), result.stderr
