@@ -9,6 +9,7 @@ import pytest
 from muster.core.fold import apply
 from muster.core.room import Room
 from muster.core.state import State
+from muster.core.where import suits
 from muster.model import events
 from muster.model.base import SECOND
 from muster.model.states import PREEMPTIONS, AppState, GangPhase
@@ -41,7 +42,7 @@ def test_whatever_fits_is_eventually_placed(seed):
     simulation, _ = checked_run(messy_workload(seed, endless=False), A_MONTH)
     state = simulation.scheduler.state
     assert not state.members
-    assert [ask.ref for ask in state.asks.values() if ask.ready and _could_run(state, ask)] == []
+    assert [ask.ref for ask in state.asks.values() if ask.ready and not ask.where and _could_run(state, ask)] == []
 
 
 def _could_run(state, ask):
@@ -70,7 +71,11 @@ def test_no_two_competing_gangs_hold_a_part_each(seed):
         if isinstance(entry.event, events.PassEnded):
             partial = [app for app in state.apps.values() if app.in_phase(GangPhase.GATHERING) and app.placeholders]
             for node in state.nodes.values():
-                wanting = [app for app in partial if any(node.capacity.covers(group.size) for group in app.groups)]
+                wanting = [
+                    app
+                    for app in partial
+                    if any(node.capacity.covers(group.size) and suits(node, group.where) for group in app.groups)
+                ]
                 assert len(wanting) <= 1 or not node.open
 
 

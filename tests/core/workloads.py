@@ -20,6 +20,7 @@ class _Workload:
         self.apps = [f"app{number}" for number in range(rng.randint(4, 40))]
         self.gang_share = rng.choice([0, 0.2, 0.6])
         self.limit_share = rng.choice([0, 0.4, 0.9])
+        self.constraint_share = rng.choice([0, 0, 0.2, 0.7])
         self.max_share = rng.choice([0, 0.3, 0.7])
 
     def maybe(self, chance, value):
@@ -90,7 +91,26 @@ class _Workload:
         return {"cpu": self.rng.choice([4, 8, 8, 16]), "memory": "32Gi", "gpu": self.rng.choice([0, 2, 4])}
 
     def node(self, name):
-        return node(name, startTimeout=self.maybe(0.3, 15), **self.capacity())
+        return node(name, startTimeout=self.maybe(0.3, 15), **self.capacity()) | {"attributes": self.attributes()}
+
+    def attributes(self):
+        return {key: self.rng.choice("ab") for key in ("rack", "zone") if self.rng.random() < 0.8}
+
+    def placement(self):
+        rng = self.rng
+
+        def term():
+            target = rng.choice(["", "", "all/", "not-self/", "app-id/app1/", "app-tag/prod/"]) + rng.choice("tu")
+            scope = rng.choice(["NODE", "NODE", "RACK", "zone"])
+            counts = [f"IN,{scope},{target}", f"NOTIN,{scope},{target}", f"CARDINALITY,{scope},{target},0,1"]
+            return rng.choice([*counts, "zone=a", "rack!=a"])
+
+        constraint = rng.choice([term(), term(), f"AND({term()}:{term()})", f"OR({term()}:{term()})", "IN,RACK,t"])
+        return {
+            "constraint": self.maybe(self.constraint_share, constraint),
+            "allocationTags": self.maybe(2 * self.constraint_share, rng.choice([["t"], ["t"], ["u"], ["t", "u"]]))
+            or [],
+        }
 
     def work(self, name, **fields):
         rng = self.rng
@@ -108,7 +128,9 @@ class _Workload:
             "allowPreemptSelf": self.maybe(0.1, False),
             "allowPreemptOther": self.maybe(0.1, False),
         }
-        return work(name, **{key: value for key, value in (options | fields).items() if value is not None})
+        return work(
+            name, **{key: value for key, value in (options | self.placement() | fields).items() if value is not None}
+        )
 
     def submit(self):
         rng = self.rng
@@ -120,6 +142,7 @@ class _Workload:
                 for n, gpu in enumerate(rng.choices([0, 0, 0.5, 1], k=rng.randint(1, 2)))
             ]
             for group in groups:
+                group |= self.placement()
                 alike = {**group["minResource"], "memory": 0, "count": group["minMember"]}
                 asks.append(self.work(group["name"], taskGroup=group["name"], **(self.maybe(0.8, alike) or {})))
             fields |= {
@@ -129,7 +152,13 @@ class _Workload:
                 "gangRetries": self.maybe(0.5, rng.randint(0, 2)),
                 "priority": rng.choice([0, 0, 3]),
             }
-        return submit(rng.choice(self.apps), *asks, autoComplete=rng.random() < 0.3, **fields)
+        return submit(
+            rng.choice(self.apps),
+            *asks,
+            autoComplete=rng.random() < 0.3,
+            tags=self.maybe(0.3, {"prod": "y"}) or {},
+            **fields,
+        )
 
     def ask(self):
         name = self.rng.choice(["w1", "w2", "w3"])
@@ -158,6 +187,7 @@ class _Workload:
             *[self.node(name), do("node.uncordon", node=name)] * 2,
             do("node.remove", node=name),
             do("node.cordon", node=name),
+            do("node.update", node=name, attributes=self.attributes()),
             do("node.update", node=name, capacity=self.capacity()),
             do("node.update", node=name, responsive=self.rng.random() < 0.6),
         ]

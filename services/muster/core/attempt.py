@@ -8,7 +8,8 @@ from muster.core.index.cohorts import Cohort, Preempts, Traits
 from muster.core.index.indexes import Indexes
 from muster.core.index.obstacles import Obstacle, Until
 from muster.core.placing import place
-from muster.core.policies import gang_turns, gathering, hold, ordering, quotas, reservation
+from muster.core.policies import gang_domains, gang_turns, gathering, hold, ordering, quotas, reservation
+from muster.core.policies.constraints import Rule
 from muster.core.policies.hold_plan import plan_hold
 from muster.core.policies.preemption import claims
 from muster.core.policies.preemption.search import Choice, Draft, Search
@@ -39,7 +40,7 @@ class Attempts:
         state, size = self._state, traits.size
         blocker = quotas.in_the_way(state, ask, size, traits.caps) if traits.caps else None
         fits_cluster = blocker is None and quotas.fits_cluster(state, size)
-        if fits_cluster and (slot := self._nodes.find(size, traits.time_limit)):
+        if fits_cluster and (slot := self._nodes.find(size, traits.time_limit, traits.rule)):
             return place(state, ask, slot.node, slot.room.choose_devices(size))
         if self.may_preempt(traits) and (choices := self._choose_victims(ask, traits, decided)):
             return claims.preempt(state, choices)
@@ -65,34 +66,40 @@ class Attempts:
         elif hold.may_hold_quota(self._state, self._nodes, ask, quota):
             return hold.hold_quota(self._state, ask, quota)
         else:
-            no_hold = Obstacle(Until.PROSPECTS_CHANGE, traits.size, traits.caps)
+            no_hold = Obstacle(Until.PROSPECTS_CHANGE, traits.size, (traits.caps, traits.rule))
         return stuck.watching(cohort, (no_headroom, no_hold), traits.caps[: traits.caps.index(quota)])
 
     def _short_of_nodes(self, cohort: Cohort, fits_cluster: bool) -> Events | Stuck:
         state, nodes, traits, ask = self._state, self._nodes, cohort.traits, cohort.first
-        size, restless = traits.size, False
-        obstacles = [
-            stuck.no_node(nodes, size, traits.time_limit) if fits_cluster else stuck.no_cluster_room(state, size)
-        ]
+        size, rule = traits.size, traits.rule
+        fixed, restless = rule and rule.where.fixed, False
+        if not fits_cluster:
+            obstacles = [stuck.no_cluster_room(state, size)]
+        elif rule is None or nodes.is_full(size, traits.time_limit):
+            obstacles = [stuck.no_node(nodes, size, traits.time_limit)]
+        else:
+            obstacles = stuck.no_suitable_node(size, traits.time_limit, rule)
         if traits.may_hold:
             if not hold.is_attainable(ask, state.hold):
                 obstacles.append(Obstacle(Until.HOLD_CHANGES, None, ordering.standing(ask)))
-            elif (plan := plan_hold(state, nodes, ask)) is None:
-                obstacles.append(Obstacle(Until.PROSPECTS_CHANGE, size))
-            elif plan.waits or (state.hold and fits_cluster):
+            elif (plan := plan_hold(state, nodes, ask)) and (plan.waits or (state.hold and fits_cluster)):
                 return hold.hold_nodes(state, ask, plan)
+            elif plan or _counts_tags(rule):
+                restless = True  # Tags, or room kept for others, are in its way, and any change may end that.
             else:
-                restless = True  # Only room kept for others is in its way, and any change may end that.
+                obstacles.append(Obstacle(Until.PROSPECTS_CHANGE, size, fixed))
         if traits.may_reserve and fits_cluster:
             if reservable := reservation.reservable(state, nodes, ask):
                 return reservation.reserve(state, ask, reservable)
-            obstacles.append(Obstacle(Until.NODE_IS_RESERVABLE, size if nodes.unkept else None))
+            restless = restless or (_counts_tags(rule) and bool(nodes.unkept))
+            none_at_all = Obstacle(Until.NODE_IS_RESERVABLE)
+            obstacles.append(Obstacle(Until.NODE_IS_RESERVABLE, size, fixed) if nodes.unkept else none_at_all)
         return stuck.restless(cohort) if restless else stuck.watching(cohort, tuple(obstacles), traits.caps)
 
     def _gather(self, cohort: Cohort) -> Events | Stuck:
         state, traits, ask = self._state, cohort.traits, cohort.first
         blocker = quotas.in_the_way(state, ask, quotas.need(ask), traits.caps)
-        if gang_turns.rival(state, ask.app):
+        if gang_turns.rival(state, self._nodes.census, ask.app):
             return self._gather_whole(cohort, blocker)
         spots, whole = gathering.plan(state, self._nodes, ask.app)
         if whole:
@@ -108,14 +115,14 @@ class Attempts:
             no_room = stuck.no_headroom(state, blocker, ask, need)
         elif not quotas.fits_cluster(state, need):
             no_room = stuck.no_cluster_room(state, need)
-        elif homeless := next((size for size, _ in traits.gang if nodes.is_full(size, None)), None):
+        elif homeless := next((size for size, _, _ in traits.gang if nodes.is_full(size, None)), None):
             no_room = stuck.no_node(nodes, homeless, None)
         else:
             spots, whole = gathering.plan(state, nodes, ask.app)
             if whole:
                 return gathering.place_all(state, spots)
-            if len(traits.gang) > 1:
-                return stuck.restless(cohort)  # With several sizes, less room can happen to pack better.
+            if len(traits.gang) > 1 or traits.rule:
+                return stuck.restless(cohort)  # With several sizes or a rule, less room can happen to pack better.
             no_room = Obstacle(Until.NODE_HAS_ROOM, traits.size, traits.gang)
         return Stuck((no_room, Obstacle(Until.PROSPECTS_CHANGE, None, gang_turns.interests(state, ask.app))))
 
@@ -128,7 +135,8 @@ class Attempts:
         if traits.may_hold and (holding := self._hold_for_gang(ask, blocker)):
             return holding
         fits_alone = quotas.fits_cluster(state, ask.size) and not quotas.in_the_way(state, ask, ask.size, traits.caps)
-        if traits.may_reserve and fits_alone and (reservable := reservation.reservable(state, nodes, ask)):
+        may_reserve = traits.may_reserve and gang_domains.open_scope(nodes, ask.app) is None
+        if may_reserve and fits_alone and (reservable := reservation.reservable(state, nodes, ask)):
             return reservation.reserve(state, ask, reservable)
         return None
 
@@ -143,3 +151,7 @@ class Attempts:
         if plan and (plan.waits or quotas.fits_cluster(state, quotas.need(ask))):
             return hold.hold_nodes(state, ask, plan)
         return None
+
+
+def _counts_tags(rule: Rule | None) -> bool:
+    return rule is not None and bool(rule.where.counts)

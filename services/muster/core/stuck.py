@@ -10,8 +10,9 @@ from typing import NamedTuple
 from muster.core.entities import Ask, Quota
 from muster.core.index.cohorts import Cohort
 from muster.core.index.nodes import NodeIndex
-from muster.core.index.obstacles import Obstacle, Until
+from muster.core.index.obstacles import Cause, Obstacle, Until
 from muster.core.policies import quotas
+from muster.core.policies.constraints import Rule
 from muster.core.room import Size
 from muster.core.state import State
 from muster.model.quantities import Amounts
@@ -62,6 +63,15 @@ def no_node(nodes: NodeIndex, size: Size, time_limit: int | None) -> Obstacle:
         return Obstacle(Until.NODE_HAS_ROOM, _broadest(size, lambda smaller: nodes.is_full(smaller, None)))
     limit = next(limit for limit in (0, _rounded_down(time_limit), time_limit) if nodes.is_full(size, limit))
     return Obstacle(Until.NODE_HAS_A_GAP, _broadest(size, lambda smaller: nodes.is_full(smaller, limit)), limit)
+
+
+def no_suitable_node(size: Size, time_limit: int | None, rule: Rule) -> list[Obstacle]:
+    """Some nodes have room, and the rule allows none of them."""
+    detail = (rule, time_limit)
+    no_room = Obstacle(rule.where.fixed or Until.NODE_HAS_A_GAP, size, detail)
+    # A change of attributes can move tagged members to another domain.
+    causes: list[Cause] = [*dict.fromkeys(rule.topics), Until.PROSPECTS_CHANGE] if rule.where.counts else []
+    return [no_room, *(Obstacle(cause, size, detail) for cause in causes)]
 
 
 def no_headroom(state: State, quota: Quota, ask: Ask, size: Amounts) -> Obstacle:

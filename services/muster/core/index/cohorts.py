@@ -11,6 +11,7 @@ from typing import NamedTuple
 from muster.core.entities import Ask, Queue, Quota
 from muster.core.index.obstacles import Obstacle
 from muster.core.policies import quotas
+from muster.core.policies.constraints import Rule, rule_of
 from muster.core.policies.ordering import Key
 from muster.core.policies.outlook import UNKNOWN
 from muster.core.room import Size
@@ -31,7 +32,8 @@ class Traits(NamedTuple):
     leaf: Queue
     caps: tuple[Quota, ...]
     size: Size
-    gang: tuple[tuple[Size, int], ...]
+    rule: Rule | None
+    gang: tuple[tuple[Size, int, Rule | None], ...]
     """For placeholders: all that their gang still lacks."""
     priority: int
     time_limit: int | None
@@ -58,7 +60,8 @@ def traits_of(state: State, ask: Ask, now: int) -> tuple[Traits, int | None]:
         ask.leaf,
         caps,
         ask.size,
-        tuple((group.size, group.unclaimed) for group in app.groups) if spec.placeholder else (),
+        rule_of(ask),
+        tuple((group.size, group.unclaimed, rule_of(group)) for group in app.groups) if spec.placeholder else (),
         spec.priority,
         spec.time_limit,
         bool(caps) and quotas.would_start(app),
@@ -76,6 +79,8 @@ def unkept_members(state: State, ask: Ask) -> int:
     held = state.hold is not None and state.hold.ask is ask.holder
     if held and ask.spec.placeholder:
         return 0
+    if ask.reservations and ask.where and ask.where.counts:
+        return 0  # Each member placed changes the counts for the next, so it keeps one node at a time.
     return ask.unclaimed - len(ask.reservations) - held
 
 

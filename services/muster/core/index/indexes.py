@@ -6,7 +6,9 @@ from muster.core.index.lines import Lines
 from muster.core.index.nodes import HeldNodes, NodeIndex
 from muster.core.index.obstacles import Until
 from muster.core.policies import quotas, stateaware
+from muster.core.policies.constraints import Topic
 from muster.core.state import Changes, State
+from muster.core.where import suits
 from muster.model.states import GangPhase
 
 
@@ -52,6 +54,8 @@ class Indexes:
         """Catch up with the fold. Until then, the indexes show the state before the decision in hand."""
         state = self.state
         changes, state.changes = state.changes, Changes()
+        if changes.tagged or changes.fleet:
+            self._update_census(changes)
         if changes.hold:
             self.hold_nodes(None)
         for node, eased in changes.nodes.items():
@@ -59,6 +63,19 @@ class Indexes:
         self._update_backlog(changes)
         if changes.eased or changes.fleet or changes.gathering or changes.hold:
             self._lift(changes)
+
+    def _update_census(self, changes: Changes) -> None:
+        census = self.nodes.census
+        if changes.fleet:
+            census.recount()
+        for member, times in changes.tagged:
+            census.note(member, times)
+            for tag in member.ask.spec.allocation_tags:
+                for topic in (Topic(tag, None), Topic(tag, member.ask.app)):
+                    self.backlog.walk.obstacles.lift(topic)
+                    self.lines.topics[topic] = None
+        if changes.tagged:
+            self._note_easing()
 
     def hold_nodes(self, held: HeldNodes | None) -> None:
         old = self.nodes.held
@@ -77,6 +94,8 @@ class Indexes:
         obstacles = self.backlog.walk.obstacles
         obstacles.lift_where(Until.NODE_HAS_ROOM, (nodes.window(node).spare if node in nodes.kept else slot.room).fits)
         obstacles.lift_where(Until.NODE_HAS_A_GAP, slot.room.fits)
+        if obstacles.awaited:
+            obstacles.lift_for_attributes(lambda where: suits(node, where), slot.room.fits)
         if node.reservation:
             self.reservations_due[node] = None
         elif node not in nodes.kept:

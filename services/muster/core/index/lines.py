@@ -7,6 +7,7 @@ from muster.core.entities import Ask, Quota
 from muster.core.index.by_amount import ByAmount
 from muster.core.index.nodes import NodeIndex
 from muster.core.policies import quotas, wait_reasons
+from muster.core.policies.constraints import Topic
 from muster.core.releasing import chunks
 from muster.core.state import Events, State
 from muster.model.details import WaitReason
@@ -20,6 +21,7 @@ _ASKS_PER_EVENT = 10_000
 class _Line:
     id: int
     caps: tuple[Quota, ...]
+    topics: list[Topic]
     asks: dict[Ask, None] = field(default_factory=dict)
 
 
@@ -49,8 +51,10 @@ class Lines:
         self._state = state
         self._nodes = nodes
         self.asks: dict[Ask, None] = {}
-        """Changed since the last explanation, as are `quotas`."""
+        """Changed since the last explanation, as are `quotas` and `topics`."""
         self.quotas: dict[Quota, None] = {}
+        self.topics: dict[Topic, None] = {}
+        self._by_topic: dict[Topic, dict[_Line, None]] = {}
         self._lines: dict[int, _Line] = {}
         self._gang_lines: dict[_Line, None] = {}
         self._privileged: dict[_Line, None] = {}
@@ -71,13 +75,14 @@ class Lines:
             if ask.pending:
                 line = self._join(ask)
                 due.setdefault(line, []).extend([] if ask.line == line.id else [ask.id])
-        self.asks, self.quotas, self._review_all, self._review_gangs = {}, {}, False, False
+        self.asks, self.quotas, self.topics, self._review_all, self._review_gangs = {}, {}, {}, False, False
         for line in sorted((line for line in due if line.asks), key=lambda line: line.id):
             yield from self._tell(line, sorted(due[line]))
 
     def _lines_to_review(self) -> list[_Line]:
         due = list(self._lines.values() if self._review_all else self._gang_lines if self._review_gangs else ())
         due += [line for line in self._privileged if not self.quotas.keys().isdisjoint(line.caps)]
+        due += [line for topic in self.topics for line in self._by_topic.get(topic, ())]
         for quota in self.quotas:
             if quota.hold:
                 self.asks.update(dict.fromkeys(wait_reasons.with_its_gang(quota.hold.ask)))
@@ -87,7 +92,7 @@ class Lines:
 
     def _tell(self, line: _Line, joined: list[int]) -> Events:
         ask = next(iter(line.asks))
-        reason = wait_reasons.reason_of(self._state, ask)
+        reason = wait_reasons.reason_of(self._state, self._nodes, ask)
         if joined or _gist(reason) != _gist(self._state.lines[line.id].reason):
             reason = wait_reasons.with_node_counts(self._state, self._nodes, ask, reason)
             for some in list(chunks(joined, _ASKS_PER_EVENT)) or [[]]:
@@ -99,7 +104,9 @@ class Lines:
         line_id = int.from_bytes(digest) >> 1
         line = self._lines.get(line_id)
         if line is None:
-            line = self._lines[line_id] = _Line(line_id, ask.app.caps)
+            line = self._lines[line_id] = _Line(line_id, ask.app.caps, wait_reasons.topics(ask))
+            for topic in line.topics:
+                self._by_topic.setdefault(topic, {})[line] = None
             if ask.spec.placeholder:
                 self._gang_lines[line] = None
             if wait_reasons.is_privileged(self._state, ask):
@@ -121,6 +128,10 @@ class Lines:
         del self._lines[line.id]
         self._gang_lines.pop(line, None)
         self._privileged.pop(line, None)
+        for topic in line.topics:
+            del self._by_topic[topic][line]
+            if not self._by_topic[topic]:
+                del self._by_topic[topic]
         for quota in line.caps:
             self._watches[quota].lines.discard(line)
             if not self._watches[quota].lines.items:

@@ -11,7 +11,9 @@ from collections.abc import Callable, Collection, Hashable, Iterator
 from typing import Literal, NamedTuple
 
 from muster.core.entities import Node
+from muster.core.index.census import Census
 from muster.core.index.ranking import Journal, Rank, Ranking
+from muster.core.policies.constraints import Counts, Rule, is_few
 from muster.core.policies.node_order import NodeOrder
 from muster.core.policies.outlook import UNKNOWN, Outlook, Window, window
 from muster.core.room import Room, Size
@@ -39,13 +41,16 @@ class NodeIndex:
     def __init__(self, state: State) -> None:
         self._state = state
         self.node_order = NodeOrder(state.settings)
+        self.census = Census(state)
+        self.counts = Counts(self.census)
         self.slots: dict[Node, Slot] = {}
         self.kept: dict[Node, Window | None] = {}
         """Open nodes that are reserved or held. They stay out of the order; a window is worked out on demand."""
         self.unkept: dict[Node, Slot] = {}
         self.held: HeldNodes | None = None
         self._order: list[Slot] = []
-        self._cursors: dict[Size, tuple[tuple[float, str], int]] = {}
+        self._cursors: dict[Hashable, tuple[tuple[float, str], int, int]] = {}
+        """The cursor, how much of `_improved` it has seen, and how much of the census."""
         self._improved: Journal[Slot] = Journal()
         self._changed: Journal[Node] = Journal()
         self._rankings: dict[Hashable, Ranking] = {}
@@ -56,6 +61,7 @@ class NodeIndex:
             del self._order[bisect.bisect_left(self._order, old[:2])]
         else:
             self.kept.pop(node, None)
+        self.census.file(node)
         memory = len(self.slots) + 64
         self._changed.append(node, 4 * memory)
         if not node.open:
@@ -75,12 +81,25 @@ class NodeIndex:
         if eased or old is None or slot.score < old.score:
             self._improved.append(slot, memory)
 
-    def first_fit(self, size: Size) -> Slot | None:
+    def first_fit(self, size: Size, rule: Rule | None = None) -> Slot | None:
         """Among the nodes that are not kept for anyone."""
-        cursor, mark = self._cursors.get(size, (_START, -1))
+        first = self._search(size, size, _START, None, 0)
+        if rule is None or first is None or self.counts.allows(rule, first.node):
+            return first
+        candidates = self.counts.candidates(rule)
+        if is_few(len(candidates), self.census):
+            slots = self._in_order(candidates, size)
+            return next((slot for slot in slots if self.counts.allows(rule, slot.node)), None)
+        # Members that arrive satisfy only lower bounds, so a cursor for anti-affinity outlives them.
+        counts, census = rule.where.counts, self.census
+        seen = (census.departures if counts else 0) + (census.arrivals if any(term.least for term in counts) else 0)
+        return self._search((size, rule), size, first[:2], rule, seen)
+
+    def _search(self, key: Hashable, size: Size, start: tuple[float, str], rule: Rule | None, seen: int) -> Slot | None:
+        cursor, mark, seen_before = self._cursors.get(key, (start, -1, seen))
         improved = self._improved.since(mark)
-        if improved is None:
-            cursor = _START
+        if improved is None or seen != seen_before:
+            cursor = start
             if len(self._cursors) >= _CURSORS:
                 self._cursors.clear()
         else:
@@ -89,30 +108,35 @@ class NodeIndex:
                     cursor = slot[:2]
         order = self._order
         for position in range(bisect.bisect_left(order, cursor), len(order)):
-            if (slot := order[position]).room.fits(size):
-                self._cursors[size] = (slot[:2], self._improved.end)
+            if (slot := order[position]).room.fits(size) and (rule is None or self.counts.allows(rule, slot.node)):
+                self._cursors[key] = (slot[:2], self._improved.end, seen)
                 return slot
-        self._cursors[size] = (_END, self._improved.end)
+        self._cursors[key] = (_END, self._improved.end, seen)
         return None
 
-    def unkept_fits(self, size: Size) -> Iterator[Slot]:
-        if first := self.first_fit(size):
+    def _in_order(self, nodes: Collection[Node], size: Size) -> list[Slot]:
+        return sorted(slot for node in nodes if (slot := self.unkept.get(node)) and slot.room.fits(size))
+
+    def unkept_fits(self, size: Size, among: Collection[Node] | None = None) -> Iterator[Slot]:
+        if among is not None and is_few(len(among), self.census):
+            yield from self._in_order(among, size)
+        elif first := self.first_fit(size):
             order = self._order
             for position in range(bisect.bisect_left(order, first[:2]), len(order)):
-                if order[position].room.fits(size):
-                    yield order[position]
+                if (slot := order[position]).room.fits(size) and (among is None or slot.node in among):
+                    yield slot
 
-    def find(self, size: Size, time_limit: int | None) -> Slot | None:
+    def find(self, size: Size, time_limit: int | None, rule: Rule | None = None) -> Slot | None:
         """The first node that may take a member now, backfill included."""
-        best = self.first_fit(size)
+        best = self.first_fit(size, rule)
         if self.kept:
             for slot in self.backfill_fits(size, time_limit):
-                if best is None or slot[:2] < best[:2]:
+                if (best is None or slot[:2] < best[:2]) and self.counts.allows(rule, slot.node):
                     best = slot
         return best
 
     def is_full(self, size: Size, time_limit: int | None) -> bool:
-        """`find` would give nothing."""
+        """`find` would give nothing, whatever the rule."""
         return self.first_fit(size) is None and not (self.kept and any(self.backfill_fits(size, time_limit)))
 
     def backfill_fits(self, size: Size, time_limit: int | None) -> Iterator[Slot]:

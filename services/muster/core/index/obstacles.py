@@ -9,7 +9,9 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from muster.core.entities import Quota
+from muster.core.policies.constraints import Topic
 from muster.core.room import Size
+from muster.core.where import Where
 
 
 class Until(Enum):
@@ -27,9 +29,12 @@ class Until(Enum):
     ANYTHING_EASES = auto()
 
 
+Cause = Until | Quota | Where | Topic
+"""What lifts an obstacle: a quota that eases, room on a node with certain attributes, or a change of tags."""
+
+
 class Obstacle(NamedTuple):
-    until: Until | Quota
-    """What lifts it. A quota does so when it eases."""
+    until: Cause
     size: Size | None = None
     detail: Hashable = None
 
@@ -40,9 +45,13 @@ UNTRIED = Obstacle(Until.NOW)
 class Obstacles:
     def __init__(self) -> None:
         self.lifted: set[Obstacle] = {UNTRIED}
-        self._standing: dict[Until | Quota, dict[Size | None, set[Obstacle]]] = {}
+        self._standing: dict[Cause, dict[Size | None, set[Obstacle]]] = {}
+        self.awaited: dict[Where, None] = {}
+        """The attributes that some obstacle waits for a node to have."""
 
     def confirm(self, obstacle: Obstacle) -> None:
+        if isinstance(obstacle.until, Where):
+            self.awaited[obstacle.until] = None
         self.lifted.discard(obstacle)
         self._standing.setdefault(obstacle.until, {}).setdefault(obstacle.size, set()).add(obstacle)
 
@@ -59,11 +68,16 @@ class Obstacles:
             if not by_size:
                 del self._standing[obstacle.until]
 
-    def lift(self, until: Until | Quota) -> None:
+    def lift(self, until: Cause) -> None:
         if by_size := self._standing.pop(until, None):
             self.lifted.update(*by_size.values())
 
-    def lift_where(self, until: Until, fits: Callable[[Size], bool]) -> None:
+    def lift_for_attributes(self, suits: Callable[[Where], bool], fits: Callable[[Size], bool]) -> None:
+        self.awaited = {where: None for where in self.awaited if self._standing.get(where)}
+        for where in filter(suits, self.awaited):
+            self.lift_where(where, fits)
+
+    def lift_where(self, until: Cause, fits: Callable[[Size], bool]) -> None:
         if by_size := self._standing.get(until):
             for size in [size for size in by_size if size is not None and fits(size)]:
                 self.lifted.update(by_size.pop(size))

@@ -1,24 +1,52 @@
 """Gangs never deadlock: of those that compete, only the one with the turn may hold a part of what it needs."""
 
+from typing import NamedTuple
+
 from muster.core.entities import App, Quota
+from muster.core.index.census import Census
 from muster.core.room import Size
 from muster.core.state import Events, State
+from muster.core.where import Where, suits
 from muster.model.events import GangTurnTaken
 
 
-def rival(state: State, app: App) -> App | None:
+class Interests(NamedTuple):
+    """All that decides which gangs a gang competes with."""
+
+    bounds: frozenset[Quota]
+    groups: frozenset[tuple[Size, Where | None]]
+
+
+def interests(state: State, app: App) -> Interests:
+    """A group stands for the sizes of node that could take one of its placeholders, so unlike gangs can be equal."""
+    groups = [
+        (capacity, group.where and group.where.fixed)
+        for group in app.groups
+        for capacity in state.open_capacities
+        if capacity.covers(group.size)
+    ]
+    return Interests(frozenset(quota for quota in app.quotas if quota.max), frozenset(groups))
+
+
+def rival(state: State, census: Census, app: App) -> App | None:
     """A competing gang that has the turn."""
-    if app.submission in state.turns:
+    if not state.turns or app.submission in state.turns:
         return None
-    own = interests(state, app) if state.turns else frozenset()
-    return next((other for other in state.turns.values() if not own.isdisjoint(interests(state, other))), None)
+    own = interests(state, app)
+    return next((other for other in state.turns.values() if _compete(census, own, interests(state, other))), None)
 
 
-def interests(state: State, app: App) -> frozenset[Quota | Size]:
-    """Gangs compete if they have one in common: a max, a limit, or a size of node that takes a placeholder of each."""
-    groups = app.groups
-    capacities = (node for node in state.open_capacities if any(node.covers(group.size) for group in groups))
-    return frozenset([*capacities, *(quota for quota in app.quotas if quota.max)])
+def _compete(census: Census, one: Interests, other: Interests) -> bool:
+    """They share a max or a limit, or some node could take a placeholder of each."""
+    return not one.bounds.isdisjoint(other.bounds) or any(
+        (where is None and other_where is None)
+        or any(
+            node.capacity is capacity and suits(node, other_where) for node in census.population(where or other_where)
+        )
+        for capacity, where in one.groups
+        for other_capacity, other_where in other.groups
+        if capacity is other_capacity
+    )
 
 
 def take_turn(state: State, app: App) -> Events:

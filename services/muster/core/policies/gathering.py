@@ -7,7 +7,9 @@ from typing import NamedTuple
 from muster.core.entities import App, Ask, Node
 from muster.core.index.nodes import NodeIndex
 from muster.core.placing import place
-from muster.core.policies import quotas
+from muster.core.policies import gang_domains, quotas
+from muster.core.policies.constraints import Counts, rule_of
+from muster.core.policies.gang_domains import Domain
 from muster.core.room import Room, Size
 from muster.core.state import Events, State
 from muster.model.quantities import Amounts, add
@@ -26,14 +28,31 @@ def largest_first(state: State, groups: Sequence[Ask]) -> list[Ask]:
     return sorted(groups, key=share, reverse=True)
 
 
+def planning_order(state: State, app: App) -> list[Ask]:
+    """The largest first, unless there are tags: then a group may want to be beside an earlier one."""
+    groups = [group for group in app.groups if group.unclaimed]
+    return groups if any(group.spec.allocation_tags for group in groups) else largest_first(state, groups)
+
+
 def plan(state: State, nodes: NodeIndex, app: App) -> tuple[list[Spot], bool]:
     """As many as fit, and whether that is all of them."""
+    domains = gang_domains.choices(nodes, app)
+    part: list[Spot] = []
+    for domain in domains:
+        spots, whole = _plan_in(state, nodes, app, domain)
+        if whole:
+            return spots, True
+        part = max(part, spots, key=len)
+    return part, False
+
+
+def _plan_in(state: State, nodes: NodeIndex, app: App, domain: Domain) -> tuple[list[Spot], bool]:
     groups = [group for group in app.groups if group.unclaimed]
     wanted = sum(group.unclaimed for group in groups)
-    spots = _Draft(state, nodes, app).fill(groups)
+    spots = _Draft(state, nodes, app).fill(groups, domain)
     if len(spots) < wanted and (reordered := largest_first(state, groups)) != groups:
         # In group order, a small placeholder may have taken the only place for a large one.
-        other = _Draft(state, nodes, app).fill(reordered)
+        other = _Draft(state, nodes, app).fill(reordered, domain)
         if len(other) == wanted:
             spots = other
     return spots, len(spots) == wanted
@@ -50,6 +69,7 @@ class _Draft:
     def __init__(self, state: State, nodes: NodeIndex, app: App) -> None:
         self._state, self._nodes, self._caps = state, nodes, app.caps
         self._total: Amounts = {}
+        self._counts = Counts(nodes.census)
         self._touched: dict[Node, tuple[Room, Room]] = {}
         """The node's free room, which gives its place in the order, and the part of it that this gang may use."""
         own = [keep.node for group in app.groups for keep in group.reservations.values() if keep.node]
@@ -62,16 +82,18 @@ class _Draft:
         if node not in self._touched:
             self._touched[node] = (node.room.copy(), usable.copy())
 
-    def fill(self, groups: Sequence[Ask]) -> list[Spot]:
-        return [spot for group in groups for spot in self._fill_group(group)]
+    def fill(self, groups: Sequence[Ask], domain: Domain) -> list[Spot]:
+        confined = ((group, gang_domains.confines(self._nodes, group, domain)) for group in groups)
+        return [spot for group, within in confined for spot in self._fill_group(group, within)]
 
-    def _fill_group(self, group: Ask) -> list[Spot]:
-        size, spots = group.size, list[Spot]()
+    def _fill_group(self, group: Ask, within: Domain) -> list[Spot]:
+        size, rule, spots = group.size, rule_of(group), list[Spot]()
+        among = within if within is not None or rule is None else self._nodes.census.population(rule.where.fixed)
         for slot in self._nodes.backfill_fits(size, None):
             self._touch(slot.node, slot.room)
         heap = [self._entry(node) for node, (_, usable) in self._touched.items() if usable.fits(size)]
         heapq.heapify(heap)
-        untouched = (slot for slot in self._nodes.unkept_fits(size) if slot.node not in self._touched)
+        untouched = (slot for slot in self._nodes.unkept_fits(size, among) if slot.node not in self._touched)
         slot_in_line = next(untouched, None)
         while len(spots) < group.unclaimed and (heap or slot_in_line) and self._quota_admits(group):
             if slot_in_line and (not heap or slot_in_line[:2] < heap[0][:2]):
@@ -80,6 +102,9 @@ class _Draft:
                 slot_in_line = next(untouched, None)
             else:
                 node = heapq.heappop(heap)[2]
+            if (within is not None and node not in within) or not self._counts.allows(rule, node):
+                continue
+            self._counts.add(group, node, 1)
             spots.append(Spot(group, node, self._take(node, size)))
             if self._touched[node][1].fits(size):
                 heapq.heappush(heap, self._entry(node))

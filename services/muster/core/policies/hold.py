@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 from muster.core.entities import Ask, Keep, Quota
-from muster.core.index.cohorts import unkept_members
 from muster.core.index.indexes import Indexes
 from muster.core.index.nodes import NodeIndex
 from muster.core.policies import gathering, quotas
-from muster.core.policies.hold_plan import HoldPlan, plan_hold
+from muster.core.policies.hold_plan import HoldPlan, by_start, plan_hold
 from muster.core.policies.ordering import outranks
 from muster.core.policies.outlook import UNKNOWN
 from muster.core.policies.wait_reasons import with_its_gang
@@ -29,9 +28,8 @@ def hold_nodes(state: State, ask: Ask, plan: HoldPlan) -> Events:
         yield from end_keeps([state.hold], _OUTRANKED)
     yield _room_held(state, ask.holder, state.next_seq, plan)
     for each in with_its_gang(ask):
-        reservations = list(each.reservations.values())
-        own = reservations if each.spec.placeholder else reservations[len(reservations) + unkept_members(state, each) :]
-        yield from end_keeps(own, "the hold replaces it")
+        others = 0 if each.spec.placeholder else each.unclaimed - 1
+        yield from end_keeps(list(each.reservations.values())[others:], "the hold replaces it")
 
 
 def _room_held(state: State, holder: Ask, keep: int, plan: HoldPlan) -> RoomHeld:
@@ -47,9 +45,13 @@ def may_hold_quota(state: State, nodes: NodeIndex, ask: Ask, quota: Quota) -> bo
     need = quotas.need(ask)
     if not quota.max or not all(quotas.fits_when_drained(state, cap, need) for cap in ask.app.caps):
         return False
-    if ask.spec.placeholder or state.turns:
-        return plan_hold(state, nodes, ask) is not None
-    return any(capacity.covers(ask.size) for capacity in state.open_capacities)
+    if not ask.spec.placeholder:
+        if state.turns or ask.where:
+            return bool(by_start(nodes, ask))
+        return any(capacity.covers(ask.size) for capacity in state.open_capacities)
+    if any(group.where and group.where.counts for group in ask.app.groups):
+        return all(by_start(nodes, group) for group in ask.app.groups)  # Tags come and go with running work.
+    return plan_hold(state, nodes, ask) is not None
 
 
 def hold_quota(state: State, ask: Ask, quota: Quota) -> Events:

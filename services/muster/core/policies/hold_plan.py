@@ -6,10 +6,14 @@ from typing import NamedTuple
 from muster.core.entities import Ask, Node
 from muster.core.index.nodes import HeldNodes, NodeIndex
 from muster.core.index.ranking import Rank
-from muster.core.policies.gathering import largest_first
+from muster.core.policies import gang_domains
+from muster.core.policies.constraints import Counts, Rule, rule_of
+from muster.core.policies.gang_domains import Domain
+from muster.core.policies.gathering import planning_order
 from muster.core.policies.outlook import Outlook
 from muster.core.room import Size
 from muster.core.state import State
+from muster.core.where import suits
 
 
 class HoldPlan(NamedTuple):
@@ -27,18 +31,31 @@ class HoldPlan(NamedTuple):
 
 
 def plan_hold(state: State, nodes: NodeIndex, ask: Ask) -> HoldPlan | None:
-    """None if it would not fit even once all running work has ended."""
-    if not ask.spec.placeholder:
-        ranking = _by_start(nodes, ask.size)
-        if not ranking:
-            return None
-        (start, waited, _), _, node = ranking[0]
-        return HoldPlan(int(start), waited > 0, [(ask, node)])
-    groups = largest_first(state, [group for group in ask.app.groups if group.unclaimed])
+    """None if it would not fit even once the work in its way has ended."""
+    if ask.spec.placeholder:
+        plans = (_plan_gang(state, nodes, ask, domain) for domain in gang_domains.choices(nodes, ask.app))
+        return min(filter(None, plans), key=lambda plan: (plan.start, plan.waits), default=None)
+    rule = rule_of(ask)
+    for (start, waited, _), _, node in by_start(nodes, ask):
+        if rule is None or will_allow(nodes, rule, node, ask.size):
+            return HoldPlan(int(start), waited > 0, [(ask, node)])
+    return None
+
+
+def will_allow(nodes: NodeIndex, rule: Rule, node: Node, size: Size) -> bool:
+    """The rule holds once the members that must make room have gone. Nobody is waited for merely to remove a tag."""
+    if not rule.where.counts:
+        return suits(node, rule.where)
+    outlook = Outlook(node, nodes.slots[node].room, size)
+    return outlook.make_room(size) and nodes.counts.without(outlook.gone).allows(rule, node)
+
+
+def _plan_gang(state: State, nodes: NodeIndex, ask: Ask, domain: Domain) -> HoldPlan | None:
     outlooks: dict[Node, Outlook] = {}
     takes: list[tuple[Ask, Node]] = []
-    for group in groups:
-        chosen = _plan_group(nodes, group, outlooks)
+    counts = Counts(nodes.census)
+    for group in planning_order(state, ask.app):
+        chosen = _plan_group(nodes, group, outlooks, counts, gang_domains.confines(nodes, group, domain))
         if chosen is None:
             return None
         takes += [(group, node) for node in chosen]
@@ -46,20 +63,25 @@ def plan_hold(state: State, nodes: NodeIndex, ask: Ask) -> HoldPlan | None:
     return HoldPlan(max(outlook.time for outlook in used), any(outlook.waited for outlook in used), takes)
 
 
-def _by_start(nodes: NodeIndex, size: Size) -> list[tuple[Rank, str, Node]]:
+def by_start(nodes: NodeIndex, ask: Ask) -> list[tuple[Rank, str, Node]]:
+    """The nodes that have the attributes and could make the room."""
+    size, fixed = ask.size, ask.where and ask.where.fixed
+
     def rank(node: Node) -> Rank | None:
-        if not node.capacity.covers(size):
+        if not node.capacity.covers(size) or not suits(node, fixed):
             return None
         slot = nodes.slots[node]
         outlook = Outlook(node, slot.room, size)
         return (outlook.time, outlook.waited, slot.score) if outlook.make_room(size) else None
 
-    return nodes.ranked(("hold", size), nodes.slots, rank)
+    return nodes.ranked(("hold", size, fixed), nodes.slots, rank)
 
 
-def _plan_group(nodes: NodeIndex, group: Ask, outlooks: dict[Node, Outlook]) -> list[Node] | None:
+def _plan_group(
+    nodes: NodeIndex, group: Ask, outlooks: dict[Node, Outlook], counts: Counts, within: Domain
+) -> list[Node] | None:
     """Each placeholder goes where there is room soonest. `outlooks` holds the nodes used, with all taken so far."""
-    size, chosen = group.size, list[Node]()
+    size, rule, chosen = group.size, rule_of(group), list[Node]()
     heap: list[tuple[int, int, float, str, Node, Outlook]] = []
 
     def offer(node: Node, outlook: Outlook) -> None:
@@ -69,16 +91,23 @@ def _plan_group(nodes: NodeIndex, group: Ask, outlooks: dict[Node, Outlook]) -> 
             heapq.heappush(heap, entry)
 
     for node, outlook in outlooks.items():
-        offer(node, outlook.copy())
-    for _, _, node in _by_start(nodes, size)[: group.unclaimed + len(outlooks)]:
-        if node not in outlooks:
-            offer(node, Outlook(node, nodes.slots[node].room, size))
-    for _ in range(group.unclaimed):
+        if within is None or node in within:
+            offer(node, outlook.copy())
+    ranked = (node for _, _, node in by_start(nodes, group))
+    unused = (node for node in ranked if node not in outlooks and (within is None or node in within))
+    while len(chosen) < group.unclaimed:
+        if next_best := next(unused, None):
+            offer(next_best, Outlook(next_best, nodes.slots[next_best].room, size))
         if not heap:
             return None
         *_, node, outlook = heapq.heappop(heap)
-        outlook.take(size)
-        outlooks[node] = outlook
-        chosen.append(node)
-        offer(node, outlook.copy())
+        newly_gone = outlook.gone[len(outlooks[node].gone) if node in outlooks else 0 :]
+        if counts.without(newly_gone).allows(rule, node):
+            for member in newly_gone:
+                counts.add(member.ask, node, -1)
+            counts.add(group, node, 1)
+            outlook.take(size)
+            outlooks[node] = outlook
+            chosen.append(node)
+            offer(node, outlook.copy())
     return chosen

@@ -24,6 +24,7 @@ class Outlook:
         self.room = room.copy()
         self.time = 0
         self.waited = 0
+        self.gone: list[Member] = []
         self._node = node
         self._leaving: list[tuple[int, int, int, Size, tuple[int, ...]]] | None = None
         self._wanted = first_size
@@ -31,6 +32,7 @@ class Outlook:
     def copy(self) -> "Outlook":
         twin = copy.copy(self)
         twin.room, twin._leaving = self.room.copy(), self._leaving and self._leaving.copy()
+        twin.gone = self.gone.copy()
         return twin
 
     def make_room(self, size: Size) -> bool:
@@ -39,7 +41,9 @@ class Outlook:
                 self._leaving = self._by_end()
             if not self._leaving:
                 return False
-            self.time, _, _, freed, devices = self._leaving.pop()
+            self.time, _, placement, freed, devices = self._leaving.pop()
+            if member := self._node.members.get(placement):
+                self.gone.append(member)
             self.room.give(freed, devices)
             self.waited += 1
         return True

@@ -1,12 +1,15 @@
 """A complete gang's members take over its placeholders, each in one decision, so nothing can slip into the gap."""
 
+import heapq
 import math
 
 from muster.core.entities import Ask, Member
-from muster.core.index.nodes import NodeIndex
+from muster.core.index.nodes import NodeIndex, Slot
 from muster.core.placing import place
+from muster.core.policies.constraints import rule_of
 from muster.core.releasing import release_placeholders
 from muster.core.state import Events, State
+from muster.core.where import Where
 from muster.model.events import SizeMismatch
 from muster.model.quantities import DEVICE, GPU
 from muster.model.states import EndReason
@@ -23,14 +26,30 @@ def replace_one(state: State, nodes: NodeIndex, ask: Ask) -> Events:
     if not group.size.covers(ask.size):
         yield from release_placeholders(group.placed.values(), EndReason.SIZE_MISMATCH)
         return
-    oldest = next(iter(group.placed.values()))
-    if not _is_usable(oldest) and (elsewhere := nodes.find(ask.size, ask.spec.time_limit)):
+    oldest, own_rule = next(iter(group.placed.values())), Where.of(ask.spec.constraint)
+
+    def will_do(placeholder: Member) -> bool:
+        """The member inherits its placeholder's standing, so only the ask's own constraint is checked."""
+        if own_rule and not nodes.counts.without([placeholder]).allows(rule_of(ask, own_rule), placeholder.node):
+            return False
+        return _is_usable(placeholder)
+
+    if not will_do(oldest) and (elsewhere := _elsewhere(nodes, ask, oldest)):
         yield from place(state, ask, elsewhere.node, elsewhere.room.choose_devices(ask.size), oldest.placement)
         yield from release_placeholders([oldest], EndReason.REPLACED)
-    elif placeholder := next(filter(_is_usable, group.placed.values()), None):
+    elif placeholder := next(filter(will_do, group.placed.values()), None):
         devices = placeholder.devices[: math.ceil(ask.size.get(GPU, 0) / DEVICE)]
         yield from release_placeholders([placeholder], EndReason.REPLACED)
         yield from place(state, ask, placeholder.node, devices, placeholder.placement)
+
+
+def _elsewhere(nodes: NodeIndex, ask: Ask, placeholder: Member) -> Slot | None:
+    rule, limit = rule_of(ask), ask.spec.time_limit
+    if rule is None or not rule.where.counts:
+        return nodes.find(ask.size, limit, rule)
+    counts = nodes.counts.without([placeholder])
+    slots = heapq.merge(nodes.unkept_fits(ask.size), sorted(nodes.backfill_fits(ask.size, limit)))
+    return next((slot for slot in slots if counts.allows(rule, slot.node)), None)
 
 
 def _is_usable(placeholder: Member) -> bool:

@@ -1,5 +1,6 @@
 """Node reservation, the cure for fragmentation: the cluster has the room that a member needs, but no one node has."""
 
+import itertools
 from collections.abc import Iterator
 
 from muster.core.entities import Ask, Keep, Node
@@ -9,10 +10,13 @@ from muster.core.index.nodes import NodeIndex, Slot
 from muster.core.index.ranking import Rank
 from muster.core.placing import place
 from muster.core.policies import quotas, stateaware
+from muster.core.policies.constraints import rule_of
+from muster.core.policies.hold_plan import will_allow
 from muster.core.policies.outlook import is_gathering
 from muster.core.releasing import end_keeps
 from muster.core.room import Room, Size
 from muster.core.state import Events, State
+from muster.core.where import suits
 from muster.model.events import NodeReserved
 from muster.model.limits import MEMBERS_PER_EVENT
 
@@ -21,17 +25,22 @@ _PRECISION = 2**48
 
 def reservable(state: State, nodes: NodeIndex, ask: Ask) -> list[Node]:
     """The best nodes, one for each member that has none."""
-    size = ask.size
+    size, rule, fixed = ask.size, rule_of(ask), ask.where and ask.where.fixed
 
     def rank(node: Node) -> Rank | None:
-        if node.claims or not node.capacity.covers(size) or (state.turns and _gang_in_the_way(node, size)):
+        if node.claims or not node.capacity.covers(size) or not suits(node, fixed):
+            return None
+        if state.turns and _gang_in_the_way(node, size):
             return None
         free = node.room.amounts
         surplus = sum((free[r] - amount) * _PRECISION // free[r] for r, amount in size.items() if free[r] > amount)
         return (surplus, nodes.slots[node].score)
 
-    ranking = nodes.ranked(("reservation", size), nodes.unkept, rank)
-    return [node for _, _, node in ranking[: min(unkept_members(state, ask), MEMBERS_PER_EVENT)]]
+    ranked = (node for _, _, node in nodes.ranked(("reservation", size, fixed), nodes.unkept, rank))
+    wanted = min(unkept_members(state, ask), MEMBERS_PER_EVENT)
+    if rule and rule.where.counts:
+        ranked, wanted = (node for node in ranked if will_allow(nodes, rule, node, size)), 1
+    return list(itertools.islice(ranked, wanted))
 
 
 def _gang_in_the_way(node: Node, size: Size) -> bool:
@@ -57,24 +66,28 @@ def serve(indexes: Indexes) -> Iterator[Events]:
         if stateaware.is_left_out(state, keep.ask.app):
             yield end_keeps([keep], "it is not its turn")
         elif nodes.slots[keep.node].room.fits(keep.ask.size):
-            yield _use(state, keep, nodes.slots[keep.node])
+            yield _use(state, nodes, keep, nodes.slots[keep.node])
     freed, indexes.freed = [node for node in indexes.freed if node in nodes.unkept], {}
-    sizes = list(state.reservations) if freed else []
+    # For tags no node need have been freed, so the walk finds other nodes for asks that count them.
+    sizes = [kind for kind in state.reservations if not (kind[1] and kind[1].counts)] if freed else []
     if len(freed) == 1:  # The usual case, and a test of one node is quicker than a search.
         sizes = [kind for kind in sizes if nodes.slots[freed[0]].room.fits(kind[0])]
     oldest = sorted((next(iter(state.reservations[size].values())) for size in sizes), key=lambda keep: keep.id)
     for keep in oldest:
-        if slot := nodes.first_fit(keep.ask.size):
+        if slot := nodes.first_fit(keep.ask.size, rule_of(keep.ask)):
             indexes.freed.update(dict.fromkeys(freed))  # They may have room for the next one too.
-            yield _use(state, keep, slot)
+            yield _use(state, nodes, keep, slot)
             return
 
 
-def _use(state: State, keep: Keep, slot: Slot) -> Events:
+def _use(state: State, nodes: NodeIndex, keep: Keep, slot: Slot) -> Events:
     """A reservation holds no quota. If that has gone meanwhile, the node must not stand idle for it."""
     ask = keep.ask
     if not quotas.admits(state, ask, ask.size) or not quotas.fits_cluster(state, ask.size):
         yield from end_keeps([keep], "a node has room, but its queue or limit has none")
+        return
+    if not nodes.counts.allows(rule_of(ask), slot.node):
+        yield from end_keeps([keep], "the node has room, but no longer satisfies its constraint")
         return
     devices = slot.room.choose_devices(ask.size)
     yield from end_keeps([keep], "the member is placed")

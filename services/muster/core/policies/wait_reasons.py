@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from muster.core.entities import Ask, Quota
 from muster.core.index.nodes import NodeIndex
 from muster.core.policies import gang_turns, quotas, stateaware
+from muster.core.policies.constraints import Rule, Topic, rule_of
 from muster.core.state import State
 from muster.model.details import WaitReason
 from muster.model.limits import AMOUNT
@@ -44,7 +45,18 @@ def likeness(state: State, ask: Ask) -> tuple[object, ...]:
         [(dict(each.size), each.pending if ask.spec.placeholder else None) for each in with_its_gang(ask)],
         any(quota.max_applications for quota in caps) and quotas.would_start(app),
         stateaware.is_left_out(state, app),
+        [_spelled(rule_of(each)) for each in with_its_gang(ask)],
     )
+
+
+def _spelled(rule: Rule | None) -> object:
+    return rule and (list(map(str, rule.where.terms)), rule.app and rule.app.submission, rule.tags)
+
+
+def topics(ask: Ask) -> list[Topic]:
+    """The tags that its reason depends on, now or once other groups of its gang are placed."""
+    rules = map(rule_of, ask.app.groups if ask.spec.placeholder else [ask])
+    return list({topic: None for rule in rules if rule for topic in rule.topics})
 
 
 def is_privileged(state: State, ask: Ask) -> bool:
@@ -53,7 +65,7 @@ def is_privileged(state: State, ask: Ask) -> bool:
     return any(hold.quota and not quotas.exceeded(hold.quota, ask.size) for hold in ask.holds.values())
 
 
-def reason_of(state: State, ask: Ask) -> WaitReason:
+def reason_of(state: State, nodes: NodeIndex, ask: Ask) -> WaitReason:
     """The counts of nodes are left to `with_node_counts`, since they cost more and are seldom needed."""
     app, size = ask.app, shortfall(ask)
     if own := _own_reason(ask):
@@ -69,9 +81,20 @@ def reason_of(state: State, ask: Ask) -> WaitReason:
         return reason
     if not all(any(node.covers(each.size) for node in state.open_capacities) for each in with_its_gang(ask)):
         return WaitReason(kind=WaitKind.NODES_TOO_SMALL)
-    if ask.spec.placeholder and (rival := gang_turns.rival(state, app)):
+    if term := next(filter(None, (_unsatisfied_term(nodes, each) for each in with_its_gang(ask))), None):
+        return WaitReason(kind=WaitKind.CONSTRAINT, blocker=term)
+    if ask.spec.placeholder and (rival := gang_turns.rival(state, nodes.census, app)):
         return WaitReason(kind=WaitKind.GANG_TURN, blocker=rival.name, other=rival.name)
     return WaitReason(kind=WaitKind.NODES_FULL)
+
+
+def _unsatisfied_term(nodes: NodeIndex, ask: Ask) -> str | None:
+    """If no node would do even with room: the term that fails on the node that gets furthest."""
+    rule, counts = rule_of(ask), nodes.counts
+    if rule is None or any(n.capacity.covers(ask.size) and counts.allows(rule, n) for n in counts.candidates(rule)):
+        return None
+    failing = (counts.failing(rule, node) for node in nodes.slots if node.capacity.covers(ask.size))
+    return str(max(filter(None, failing), key=rule.where.terms.index))
 
 
 def _own_reason(ask: Ask) -> WaitReason | None:
@@ -114,24 +137,31 @@ def _with_amounts(kind: WaitKind, quota: Quota, resource: str, size: Amounts) ->
 
 
 def with_node_counts(state: State, nodes: NodeIndex, ask: Ask, reason: WaitReason) -> WaitReason:
-    if reason.kind not in (WaitKind.NODES_FULL, WaitKind.NODES_TOO_SMALL):
+    if reason.kind not in (WaitKind.NODES_FULL, WaitKind.NODES_TOO_SMALL, WaitKind.CONSTRAINT):
         return reason
-    sizes = [each.size for each in with_its_gang(ask)]
+    groups = with_its_gang(ask)
     cordoned = sum(name in state.nodes for name in state.cordons)
     counts = {"total": len(state.nodes), "cordoned": cordoned}
     counts["unresponsive"] = len(state.nodes) - len(nodes.slots) - cordoned
     short: Counter[str] = Counter()
+    term = None
     if reason.kind is WaitKind.NODES_TOO_SMALL:
-        size = next(size for size in sizes if not any(node.covers(size) for node in state.open_capacities))
+        size = next(each.size for each in groups if not any(node.covers(each.size) for node in state.open_capacities))
         for capacity, count in state.open_capacities.items():
             short.update({resource: count for resource in size if capacity.get(resource, 0) < size[resource]})
     else:
-        size = next((size for size in sizes if nodes.first_fit(size) is None), sizes[0])
-        short.update({resource: nodes.count_short(resource, amount) for resource, amount in size.items()})
-        counts["kept"] = nodes.count_kept_with_room(size)
+        stuck = next((each for each in groups if nodes.first_fit(each.size, rule_of(each)) is None), groups[0])
+        size, rule = stuck.size, rule_of(stuck)
+        counts["ruledOut"] = len(nodes.slots) - len(nodes.census.population(stuck.where and stuck.where.fixed))
+        if reason.kind is WaitKind.NODES_FULL:
+            short.update({resource: nodes.count_short(resource, amount) for resource, amount in size.items()})
+            counts["kept"] = nodes.count_kept_with_room(size)
+            if rule and (roomy := nodes.first_fit(size)):
+                term = nodes.counts.failing(rule, roomy.node)
     return replace(
         reason,
+        term=term and str(term),
         short={resource: count for resource, count in sorted(short.items()) if count},
         nodes={name: count for name, count in counts.items() if count},
-        asked=sum(group.pending for group in ask.app.groups) if ask.spec.placeholder else None,
+        asked=sum(group.pending for group in groups) if ask.spec.placeholder else None,
     )

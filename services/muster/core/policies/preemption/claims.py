@@ -6,8 +6,9 @@ from muster.core import endings
 from muster.core.entities import Ask, Keep
 from muster.core.index.nodes import NodeIndex
 from muster.core.placing import end_needless_keeps, place
-from muster.core.policies import quotas
-from muster.core.policies.gathering import largest_first
+from muster.core.policies import gang_domains, gathering, quotas
+from muster.core.policies.constraints import Counts, rule_of
+from muster.core.policies.gang_domains import Domain
 from muster.core.policies.preemption.books import Books, standing
 from muster.core.policies.preemption.search import Choice, Draft, Search
 from muster.core.releasing import end_keeps
@@ -28,13 +29,18 @@ def has_the_right(ask: Ask) -> bool:
 
 def choose_for_gang(state: State, nodes: NodeIndex, ask: Ask) -> list[tuple[Ask, Choice]]:
     """Room for all its pending placeholders, or nothing."""
+    options = (_choose_in(state, nodes, ask, domain) for domain in gang_domains.choices(nodes, ask.app))
+    return min(filter(None, options), key=lambda option: sum(len(choice.victims) for _, choice in option), default=[])
+
+
+def _choose_in(state: State, nodes: NodeIndex, ask: Ask, domain: Domain) -> list[tuple[Ask, Choice]]:
     draft, choices = Draft(state, nodes, ask), []
-    for group in largest_first(state, [group for group in ask.app.groups if group.unclaimed]):
-        search = Search(state, nodes, group, draft)
+    for group in gathering.planning_order(state, ask.app):
+        search = Search(state, nodes, group, draft, gang_domains.confines(nodes, group, domain))
         for _ in range(group.unclaimed):
             if (choice := search.best(draft)) is None:
                 return []
-            draft.accept(group.leaf, group.size, choice)
+            draft.accept(group, choice)
             choices.append((group, choice))
     return choices
 
@@ -62,15 +68,19 @@ def _serve(state: State, nodes: NodeIndex, claim: Keep) -> Events:
     """Claims do not count against each other: victims were chosen so that all of them fit in the end."""
     ask, node, size = claim.ask, claim.node, claim.ask.size
     assert node
-    here = node.room.fits(size) and _devices_are_free(claim)
+    rule, has_room = rule_of(ask), node.room.fits(size) and _devices_are_free(claim)
+    here = has_room and nodes.counts.allows(rule, node)
     if _fits_quotas(state, ask, victims_gone=False):
-        slot = None if here else nodes.find(size, ask.spec.time_limit)
+        slot = None if here else nodes.find(size, ask.spec.time_limit, rule)
         if here or slot:
             devices = slot.room.choose_devices(size) if slot else claim.devices
             yield from end_keeps([claim], "the member is placed")
             yield from place(state, ask, slot.node if slot else node, devices)
             return
-    if not (here or node.stopping) or not _fits_quotas(state, ask, victims_gone=True):
+    will_suit = rule is None or (
+        bool(state.stopping) and Counts.once_settled(nodes.census, claim.id).allows(rule, node)
+    )
+    if not (has_room or node.stopping) or not will_suit or not _fits_quotas(state, ask, victims_gone=True):
         yield from end_keeps([claim], "the room will not be enough after all")
 
 

@@ -7,10 +7,12 @@ from typing import NamedTuple
 from muster.core.entities import Ask, Member, Node, Queue
 from muster.core.index.nodes import NodeIndex
 from muster.core.policies import quotas
+from muster.core.policies.constraints import Counts, rule_of
+from muster.core.policies.gang_domains import Domain
 from muster.core.policies.preemption import victims
 from muster.core.policies.preemption.books import Books
 from muster.core.policies.queue_tree import subtree
-from muster.core.room import Room, Size
+from muster.core.room import Room
 from muster.core.state import State
 from muster.model.quantities import Amounts, add
 
@@ -30,6 +32,8 @@ class Draft:
     def __init__(self, state: State, nodes: NodeIndex, ask: Ask) -> None:
         self.books = Books()
         self.taken: set[int] = set()
+        constrained = any(each.where for each in (ask, *ask.app.groups))
+        self.counts = Counts.once_settled(nodes.census) if constrained else Counts(nodes.census)
         self._nodes = nodes
         self._rooms: dict[Node, Room] = {}
         hold = state.hold
@@ -58,14 +62,16 @@ class Draft:
                 room.take(size, ())
         return room
 
-    def accept(self, leaf: Queue, size: Size, choice: Choice) -> None:
+    def accept(self, ask: Ask, choice: Choice) -> None:
         for victim in choice.victims:
             self.taken.add(victim.placement)
+            self.counts.add(victim.ask, victim.node, -1)
             self.books.shift(victim.ask.leaf, victim.ask.size, -1)
             if victim.node.open:
                 self._own_room(victim.node).give(victim.ask.size, victim.devices)
-        self.books.shift(leaf, size, 1)
-        self._own_room(choice.node).take(size, choice.devices)
+        self.books.shift(ask.leaf, ask.size, 1)
+        self.counts.add(ask, choice.node, 1)
+        self._own_room(choice.node).take(ask.size, choice.devices)
 
     def _own_room(self, node: Node) -> Room:
         self._rooms[node] = self.room(node).copy()
@@ -79,14 +85,16 @@ class Search:
     stops at the first node that no other can beat.
     """
 
-    def __init__(self, state: State, nodes: NodeIndex, ask: Ask, draft: Draft) -> None:
+    def __init__(self, state: State, nodes: NodeIndex, ask: Ask, draft: Draft, within: Domain = None) -> None:
+        self._rule = rule_of(ask)
         self._state, self._leaf, self._size, self._draft = state, ask.leaf, ask.size, draft
         exposed = victims.exposed_leaves(ask).items()
         self._leaves = {leaf: top for leaf, top in exposed if victims.is_over(draft.books, leaf, ask.leaf, ask.size)}
         self._below: dict[Queue, list[Member]] = {}
         self._heap: list[tuple[Cost, str, Node]] = []
         needs_headroom = any(self._lacking(queue, []) for queue in ask.leaf.lineage)
-        for node in nodes.slots if self._leaves or not needs_headroom else ():
+        eligible = nodes.census.population(ask.where and ask.where.fixed) if within is None else within
+        for node in eligible if self._leaves or not needs_headroom else ():
             fits = draft.room(node).fits(ask.size)
             if fits or (self._leaves and node.capacity.covers(ask.size)):
                 self._heap.append(((False, False, int(needs_headroom or not fits)), node.name, node))
@@ -127,6 +135,8 @@ class Search:
         for member in reversed(chosen.copy()):
             if self._suffices(node, spared := [other for other in chosen if other is not member]):
                 chosen = spared
+        if self._rule and not self._draft.counts.without(chosen).allows(self._rule, node):
+            return None  # Nobody is preempted merely to remove a tag.
         return Choice(node, self._room_without(node, chosen).choose_devices(size), chosen)
 
     def _candidates(self, members: Iterable[Member]) -> list[Member]:

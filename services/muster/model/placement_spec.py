@@ -1,0 +1,45 @@
+"""YARN's shorthand for a whole job in one string, such as `zk(3),NOTIN,NODE,zk:hbase(5),IN,RACK,zk`."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from muster.model.constraints import TAG, ConstraintError, conjuncts, parse_constraint
+
+_HEAD = re.compile(rf"\s*({TAG.pattern})\s*\(\s*([0-9]{{1,7}})\s*\)\s*(?:,|$)")
+_MARK = re.compile(r'"[^"]*"|[():]')
+
+
+class Part(NamedTuple):
+    """One ask. A lone test of attributes has no tag, and its count is given elsewhere."""
+
+    tag: str | None
+    members: int | None
+    constraint: str | None
+
+
+def parse_placement_spec(text: str) -> list[Part]:
+    spans = list(_spans(text))
+    return [_part(text, start, end, alone=len(spans) == 1) for start, end in spans]
+
+
+def _spans(text: str) -> Iterator[tuple[int, int]]:
+    """Between the colons that are outside brackets and quotes."""
+    start = depth = 0
+    for mark in _MARK.finditer(text):
+        depth += {"(": 1, ")": -1}.get(mark[0], 0)
+        if mark[0] == ":" and not depth:
+            yield start, mark.start()
+            start = mark.end()
+    yield start, len(text)
+
+
+def _part(text: str, start: int, end: int, *, alone: bool) -> Part:
+    head = _HEAD.match(text[:end], start)
+    rest = head.end() if head else start
+    constraint = parse_constraint(" " * rest + text[rest:end])  # The padding keeps an error's position.
+    if head:
+        return Part(head[1], int(head[2]), text[rest:end].strip() or None)
+    if not alone or constraint is None or any(term.kind == "count" for term in conjuncts(constraint)):
+        raise ConstraintError(text, start, "a part begins with tag(count), unless it is a lone test of attributes")
+    return Part(None, None, text.strip())
