@@ -182,3 +182,8 @@ def test_the_request_in_the_docs(own):
     done = subprocess.run(["sh", "-c", *blocks("gateway.md", "sh")], env=env, capture_output=True, text=True)
     assert json.loads(done.stdout)["accepted"]
     assert own.run("logs", "-f", "hello").stdout == "hello\n"
+
+
+def test_long_output_arrives_whole(own):
+    printed = own.run("run", "--wait", *SMALL, "seq", "900000").stdout
+    assert printed.splitlines() == [str(number) for number in range(1, 900_001)]

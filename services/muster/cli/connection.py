@@ -2,6 +2,7 @@
 
 import functools
 import shlex
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -78,6 +79,8 @@ class Connection:
     def _any_gateway(self) -> "Transport | None":
         from muster.client.transport import to_gateway, to_own_pool
 
+        # httpx imports a command line of its own unless that fails, and it would double the time that httpx takes.
+        sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
         if self.gateway:
             return to_gateway(self.gateway, self.token, self.pool, self.ca_file)
         return to_own_pool(self.token, self.bus, self.pool, self.prefix)

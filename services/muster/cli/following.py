@@ -15,6 +15,9 @@ from muster.model.refusals import RefusalCode
 from muster.model.states import ENDED_STATES
 
 READS_AT_ONCE = 8
+READS_PER_LOOK = 16
+"""Of one member, so that a flood from it does not keep the others from being shown."""
+LONG_PIECE_BYTES = 64 * 1024
 # It looks often while things happen, and seldom once they have stopped.
 SHORTEST_NAP = 0.03
 LONGEST_NAP = 1.0
@@ -119,6 +122,7 @@ async def follow(client: AsyncClient, submission: int, selection: Selection) -> 
     follower = _Follower(client, submission, selection)
     last_news, in_touch = time.monotonic(), True
     while True:
+        began = time.monotonic()
         try:
             app, has_news = await follower.look()
         except Unavailable as error:
@@ -129,9 +133,11 @@ async def follow(client: AsyncClient, submission: int, selection: Selection) -> 
             continue
         if app.state in ENDED_STATES and not app.allocated and not follower.streams:
             return app
-        last_news, in_touch = time.monotonic() if has_news else last_news, True
+        now = time.monotonic()
+        last_news, in_touch = now if has_news else last_news, True
         if not follower.is_behind:
-            await asyncio.sleep(min(max((time.monotonic() - last_news) / 10, SHORTEST_NAP), LONGEST_NAP))
+            # Resting as long as the look took leaves a busy gateway time for its other work.
+            await asyncio.sleep(min(max((now - last_news) / 10, now - began, SHORTEST_NAP), LONGEST_NAP))
 
 
 class _Follower:
@@ -143,7 +149,7 @@ class _Follower:
         self._has_logs = True
         self.streams: list[_Stream] = []
         self.is_behind = False
-        """The last look found a long piece of output, so more is likely to be there already."""
+        """The last look left output unread."""
 
     async def look(self) -> tuple[App, bool]:
         """The application is read first, so that if it has ended, no allocation is missed."""
@@ -154,24 +160,29 @@ class _Follower:
                 note(f"Waiting ({ask}): {why}")
         if self._has_logs:
             self.streams += await self._members.new_streams()
-        longest = await self._read_all()
-        self.is_behind = longest >= 64 * 1024
-        return app, app != before or longest > 0
-
-    async def _read_all(self) -> int:
         due = [stream for stream in self.streams if stream.rests_until <= time.monotonic()]
-        longest = 0
+        offsets = [stream.offset for stream in due]
+        behind = due
+        for _ in range(READS_PER_LOOK):
+            behind = await self._read(behind)
+        self.is_behind = bool(behind)
+        self.streams = [stream for stream in self.streams if not stream.ended]
+        return app, app != before or offsets != [stream.offset for stream in due]
+
+    async def _read(self, due: list[_Stream]) -> list[_Stream]:
+        """One piece of each. It returns those that are likely to have more already."""
+        behind = []
         for start in range(0, len(due), READS_AT_ONCE):
             batch = due[start : start + READS_AT_ONCE]
             reads = (self._client.logs(stream.member.placement, stream.offset) for stream in batch)
             for stream, result in zip(batch, await asyncio.gather(*reads, return_exceptions=True), strict=True):
                 if isinstance(result, LogChunk):
                     stream.take(result)
-                    longest = max(longest, len(result.data))
+                    if len(result.data) >= LONG_PIECE_BYTES and not result.ended:
+                        behind.append(stream)
                 else:
                     self._bear(stream, result)
-        self.streams = [stream for stream in self.streams if not stream.ended]
-        return longest
+        return behind
 
     def _bear(self, stream: _Stream, error: BaseException) -> None:
         """Output that cannot be had is no reason to miss the job's end."""

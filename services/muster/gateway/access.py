@@ -8,10 +8,9 @@ from msgspec.structs import replace
 from muster.client.errors import RequestRefused
 from muster.gateway.tokens import Identity, Role
 from muster.model.base import shorten
-from muster.model.inputs import AppComplete, AppKill, AskAdd, AskCancel, Input, type_name
+from muster.model.inputs import AppComplete, AppKill, AppSubmit, AskAdd, AskCancel, Input, type_name
 from muster.model.queues import Acl
 from muster.model.refusals import RefusalCode
-from muster.model.topics import Topic
 from muster.views.queries import AllocationFilter, AppFilter, Paging, Views
 from muster.views.rows import AllocationRow, AppRow
 
@@ -32,7 +31,8 @@ def require_sender(caller: Identity) -> None:
 
 
 def require_role_for(caller: Identity, input: Input) -> None:
-    if input.topic is not Topic.ASKS and caller.role is not Role.ADMIN:
+    """A new type of input is for admins alone, until it is named here and given its own check of ownership."""
+    if not isinstance(input, AppSubmit | AppInput) and caller.role is not Role.ADMIN:
         raise _forbidden(f"only an admin sends {type_name(type(input))}, and this token is a {caller.role}'s")
 
 
