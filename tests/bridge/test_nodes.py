@@ -1,5 +1,6 @@
 from muster.bridge.liveness import LOST_ECHOES, QUIET_BEATS
 from muster.bridge.reconciler import NODE_INPUTS_PER_BEAT
+from muster.link.messages import Offer
 from muster.model.base import SECOND
 from tests.bridge.pool import LOG, RUNNING, agent_of, ended
 
@@ -140,3 +141,9 @@ def test_a_node_that_keeps_changing_cannot_fill_the_log(pool):
     pool.beats(1)
     pool.report("n1", cores="99")
     assert pool.state.nodes["n1"].capacity["vcore"] == 99_000
+
+
+def test_an_offer_that_the_log_spells_otherwise_is_not_sent_again_and_again(pool):
+    offer = Offer(capacity={"cpu": "0.5", "gpu": "0"}, attributes={"rm.yarn.io/os": "linux"}, address="n1")
+    pool.join("n1", "n1", offer=offer)
+    assert pool.kinds_sent() == ["node.add"]

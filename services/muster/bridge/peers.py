@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from muster.core.entities import Member, Node
 from muster.core.handlers.amounts import node_capacity
+from muster.core.handlers.placement import node_attributes
 from muster.core.releasing import chunks
 from muster.link.messages import AGENT_ATTRIBUTE, Actual, Ending, Report
 from muster.model.inputs import AllocationFinish, AllocationStart, NodeAdd, NodeRemove, NodeUpdate, Quantities
@@ -75,7 +76,8 @@ class Peer:
             return NodeRemove(node=self.name, reason="the machine was restarted")
         responsive = node.responsive or not _runs_strays(actual, node)
         capacity, attributes = _capacity(actual), _attributes(actual)
-        if (node_capacity(capacity), attributes, responsive) == (dict(node.capacity), node.attributes, node.responsive):
+        as_logged = node_capacity(capacity), node_attributes(attributes), responsive
+        if as_logged == (dict(node.capacity), node.attributes, node.responsive):
             return None
         return NodeUpdate(node=self.name, capacity=capacity, attributes=attributes, responsive=responsive)
 
@@ -90,4 +92,4 @@ def _capacity(actual: Actual) -> Quantities:
 
 
 def _attributes(actual: Actual) -> dict[str, str]:
-    return {**actual.offer.attributes, AGENT_ATTRIBUTE: actual.agent}
+    return {**node_attributes(actual.offer.attributes), AGENT_ATTRIBUTE: actual.agent}
