@@ -217,3 +217,41 @@ def test_requeue_restarts_a_gang_that_loses_a_node_and_a_finished_stage_is_not_r
     cluster.given(node("n1", cpu=3), node("n2", cpu=2), gang("g", 2, 2, *asks, gangRetries=0))
     cluster.at(5, do("node.remove", node="n2")).has("g", state="Accepted", allocated=0, pending=2)
     assert cluster.at(9, node("n2", cpu=2)).started("g") == [0, 1, 1, 9, 9]
+
+
+def mixed(*groups):
+    specs = [{"name": f"g{n}", "minMember": count, "minResource": size} for n, (count, size) in enumerate(groups)]
+    return submit("g", taskGroups=specs)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "groups"),
+    [
+        ([{"cpu": 8, "gpu": 4}, {"cpu": 8}], [(1, {"cpu": 6}), (4, {"cpu": 1, "gpu": 1})]),
+        ([{"cpu": 6}, {"cpu": 4}], [(1, {"cpu": 4}), (2, {"cpu": 3})]),
+        ([{"cpu": 12}, {"cpu": 12}], [(2, {"cpu": 6}), (3, {"cpu": 4})]),
+        ([{"cpu": 10}, {"cpu": 10}], [(2, {"cpu": 4}), (4, {"cpu": 3})]),
+    ],
+)
+def test_a_gang_that_fits_only_one_way_is_placed_whole(cluster, nodes, groups):
+    cluster.given(*(node(f"n{n}", **capacity) for n, capacity in enumerate(nodes)), mixed(*groups))
+    cluster.has("g", state="Starting")
+
+
+def test_a_gathering_gang_moves_a_placeholder_that_is_in_its_own_way(cluster):
+    cluster.given(node("n1", cpu=6), mixed((1, {"cpu": 4}), (2, {"cpu": 3}))).at(5, node("n2", cpu=4))
+    cluster.has("g", state="Starting", placeholders=3)
+    assert [event.reason for event in cluster.events(events.MembersReleased)] == ["PlaceholderMoved"]
+
+
+def test_when_two_gathering_gangs_come_to_compete_the_younger_gives_way(cluster):
+    cluster.given(node("n1", cpu=12), job("x", cpu=2, duration=30), job("y", cpu=2, duration=40))
+    cluster.at(1, gang("old", 3, 4, duration=10)).at(2, do("node.cordon", node="n1"), node("n2", cpu=2))
+    cluster.at(3, gang("young", 4, 2)).at(4, do("node.uncordon", node="n1")).at(99)
+    assert (cluster.started("old"), cluster.started("young")) == ([40] * 3, [50] * 4)
+
+
+def test_a_gang_that_keeps_nothing_gives_the_turn_up(cluster):
+    cluster.given(config(queue("default", max=20)), node("big", cpu=4), job("x", cpu=4), gang("first", 1, 4))
+    cluster.at(70, do("node.remove", node="big"), node("small", cpu=1), gang("second", 2, 1))
+    cluster.has("second", placeholders=1)

@@ -231,3 +231,23 @@ def test_quota_preemption_takes_lower_priority_first(cluster):
         61
     )
     assert {event.ask for event in cluster.events(events.MembersStopping)} == {"work"}
+
+
+def test_no_other_victim_is_taken_where_a_gang_that_falls_as_one_frees_enough(cluster):
+    holders = gang("g", 3, 1, queue="a", gangRetries=0), job("x", queue="a")
+    contest(cluster, 4, (queue("a"), queue("b", guaranteed=2)), holders, job("b", cpu=2, queue="b"))
+    assert (lost(cluster, "g", "x"), cluster.started("b")) == ([1, 0], [40])
+
+
+def test_shares_are_taken_from_one_device_to_free_it(cluster):
+    cluster.given(config(queue("a"), queue("b", guaranteed={"gpu": 1})), node("n1", cpu=9, gpu=2))
+    cluster.given(job("a", 2, gpu=0.6, queue="a"), job("z", 2, gpu=0.4, queue="a")).at(10, job("b", gpu=1, queue="b"))
+    assert (lost(cluster.at(40), "a", "z"), cluster.started("b")) == ([1, 1], [40])
+
+
+def test_in_a_stateaware_leaf_an_app_with_a_claim_keeps_the_turn(cluster):
+    cluster.silent = True
+    queues = queue("a"), queue("b", guaranteed=4, properties={"application.sort.policy": "stateaware"})
+    contest(cluster, 2, queues, [submit("older", queue="b"), job("a", 2, queue="a")], job("b", cpu=2, queue="b"))
+    cluster.at(56, node("n2", cpu=1), ask("older")).at(60, finish("a"))
+    assert [cluster.app(name)["state"] for name in ("older", "b")] == ["Accepted", "Starting"]

@@ -104,6 +104,8 @@ class Attempts:
         spots, whole = gathering.plan(state, self._nodes, ask.app)
         if whole:
             return gathering.place_all(state, spots)
+        if rearranged := gathering.rearrange(state, self._nodes, ask.app):
+            return rearranged
         part = gathering.place_all(state, spots) if spots else self._make_room_for_gang(ask, traits, blocker)
         return itertools.chain(gang_turns.take_turn(state, ask.app), part) if part else stuck.restless(cohort)
 
@@ -121,6 +123,8 @@ class Attempts:
             spots, whole = gathering.plan(state, nodes, ask.app)
             if whole:
                 return gathering.place_all(state, spots)
+            if rearranged := gathering.rearrange(state, nodes, ask.app):
+                return rearranged
             if len(traits.gang) > 1 or traits.rule:
                 return stuck.restless(cohort)  # With several sizes or a rule, less room can happen to pack better.
             no_room = Obstacle(Until.NODE_HAS_ROOM, traits.size, traits.gang)

@@ -41,8 +41,10 @@ def place(state: State, ask: Ask, node: Node, devices: tuple[int, ...], replaces
 
 def end_needless_keeps(ask: Ask, reason: str) -> Events:
     """An ask keeps room for no more members than it has ready. The newest keeps go first."""
-    yield from end_keeps(list(ask.claims.values())[ask.ready :], reason)
-    yield from end_keeps(list(ask.reservations.values())[ask.unclaimed :], reason)
+    while len(ask.claims) > ask.ready:
+        yield from end_keeps([next(reversed(ask.claims.values()))], reason)
+    while len(ask.reservations) > ask.unclaimed:
+        yield from end_keeps([next(reversed(ask.reservations.values()))], reason)
     if not any(each.unclaimed for each in (ask.app.groups if ask.spec.placeholder else [ask])):
         yield from end_keeps(ask.holder.holds.values(), reason)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from muster.core.attempt import Attempts
 from muster.core.index.indexes import Indexes
 from muster.core.index.obstacles import Until
-from muster.core.policies import hold, replacement, reservation
+from muster.core.policies import gang_turns, hold, replacement, reservation
 from muster.core.policies.preemption import claims
 from muster.core.state import Events
 from muster.core.stuck import Stuck
@@ -23,6 +23,7 @@ class Pass:
         review_at = self._state.review_at
         self._review = review_at is not None and review_at <= self._state.time
         self._decided = 0
+        self._claims_due = True
 
     def run(self) -> Events:
         for decision in self._decisions():
@@ -57,7 +58,7 @@ class Pass:
                 if attempts.may_preempt(cohort.traits):
                     backlog.retry(cohort)
             backlog.walk.obstacles.lift(Until.ANYTHING_EASES)
-            indexes.eased = True
+            indexes.eased = self._claims_due = True
             yield from self._round(attempts)
 
     def _round(self, attempts: Attempts) -> Iterator[Events]:
@@ -79,11 +80,15 @@ class Pass:
     def _privileged(self) -> Iterator[Events]:
         """Before the walk: asks that have room kept for them, then those that have placeholders."""
         indexes, state, decided_before = self._indexes, self._state, self._decided
+        if state.turns:
+            yield gang_turns.review(state, indexes.nodes.census)
         yield from hold.review_quota_holds(indexes)
         yield hold.review(indexes)
         if self._decided != decided_before:
             return  # What follows needs to know which nodes are held.
-        yield from claims.serve(state, indexes.nodes)
+        if self._claims_due:  # Once a round will do, as nobody else can take their room.
+            self._claims_due = False
+            yield from claims.serve(state, indexes.nodes)
         yield from reservation.serve(indexes)
         for ask in sorted(indexes.replacing, key=lambda ask: (-ask.spec.priority, ask.id)):
             decided_before = -1

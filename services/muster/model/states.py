@@ -50,6 +50,7 @@ class EndReason(StrEnum):
     START_TIMEOUT = "StartTimeout"
     GANG_FAILED = "GangFailed"
     REPLACED = "PlaceholderReplaced"
+    MOVED = "PlaceholderMoved"
     SIZE_MISMATCH = "SizeMismatch"
     GANG_TIMEOUT = "ResourceReservationTimeout"
 
@@ -87,6 +88,10 @@ class TimerKind(StrEnum):
     STOP = "stop"
     EMPTY_QUEUE = "emptyQueue"
     QUOTA_PREEMPTION = "quotaPreemption"
+    RESERVATION_FALLS = "reservationFalls"
+    RESERVATION_RISES = "reservationRises"
+    """Timers of one moment fire in the order of their kinds, so guarantees fall before others rise."""
+    REPLAN = "replan"
     RECHECK = "recheck"
     """An ask has waited long enough to reserve, hold or preempt, or is due another try at preemption."""
 
@@ -98,6 +103,7 @@ class WaitKind(StrEnum):
     MAX_APPLICATIONS = "maxApplications"
     QUOTA_HELD = "quotaHeld"
     STATE_AWARE = "stateAware"
+    RESERVATION = "reservation"
     GANG_INCOMPLETE = "gangIncomplete"
     GANG_TURN = "gangTurn"
     AFTER = "after"

@@ -45,6 +45,7 @@ class Tally:
 class Census:
     def __init__(self, state: State) -> None:
         self.state = state
+        self.fleet_changes = 0
         self.arrivals = self.departures = 0
         """Of tagged members. A change of the fleet counts as both."""
         self._tallies: dict[tuple[Whose, str], dict[str, Tally]] = {}
@@ -78,6 +79,7 @@ class Census:
     def recount(self) -> None:
         """Attributes may have changed, and with them the domains of members already placed."""
         self._tallies.clear()
+        self.fleet_changes += 1
         self.arrivals += 1
         self.departures += 1
 

@@ -8,7 +8,7 @@ import bisect
 import itertools
 import math
 from collections.abc import Callable, Collection, Hashable, Iterator
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar, cast
 
 from muster.core.entities import Node
 from muster.core.index.census import Census
@@ -18,6 +18,8 @@ from muster.core.policies.node_order import NodeOrder
 from muster.core.policies.outlook import UNKNOWN, Outlook, Window, window
 from muster.core.room import Room, Size
 from muster.core.state import State
+
+Result = TypeVar("Result")
 
 _CURSORS = 16_384
 _RANKINGS = 128
@@ -53,6 +55,7 @@ class NodeIndex:
         """The cursor, how much of `_improved` it has seen, and how much of the census."""
         self._improved: Journal[Slot] = Journal()
         self._changed: Journal[Node] = Journal()
+        self._memo: tuple[Hashable, int, object] = (None, 0, None)
         self._rankings: dict[Hashable, Ranking] = {}
 
     def update(self, node: Node, eased: bool) -> None:
@@ -193,6 +196,15 @@ class NodeIndex:
         if len(self._rankings) > _RANKINGS:
             del self._rankings[next(iter(self._rankings))]
         return ranking.read(self._changed)
+
+    def remembered(self, key: Hashable, matters: Callable[[Node], bool], compute: Callable[[], Result]) -> Result:
+        """The last result for `key`, unless a node that `matters` has changed since. Only one key is kept."""
+        known_key, mark, result = self._memo
+        changed = self._changed.since(mark) if known_key == key else None
+        if changed is None or any(map(matters, changed)):
+            result = compute()
+        self._memo = (key, self._changed.end, result)
+        return cast(Result, result)
 
     def count_short(self, resource: str, amount: int) -> int:
         """How many open nodes have less than `amount` to offer."""

@@ -4,10 +4,13 @@ from typing import NamedTuple
 
 from muster.core.entities import App, Quota
 from muster.core.index.census import Census
+from muster.core.policies.gang_restart import phase_change
+from muster.core.releasing import end_all_keeps, release_placeholders
 from muster.core.room import Size
 from muster.core.state import Events, State
 from muster.core.where import Where, suits
 from muster.model.events import GangTurnTaken
+from muster.model.states import EndReason, Fate, GangPhase
 
 
 class Interests(NamedTuple):
@@ -47,6 +50,22 @@ def _compete(census: Census, one: Interests, other: Interests) -> bool:
         for other_capacity, other_where in other.groups
         if capacity is other_capacity
     )
+
+
+def review(state: State, census: Census) -> Events:
+    """A turn ends if it keeps nothing, or if the fleet or the limits have come to set it against an older one."""
+    older: list[Interests] = []
+    for app in state.turns.values():
+        assert app.gang
+        idle = not app.gang.begun and not any(group.claims or group.reservations or group.holds for group in app.groups)
+        own = interests(state, app) if len(state.turns) > 1 else None
+        if idle or (own and any(_compete(census, own, other) for other in older)):
+            for group in app.groups:
+                yield from end_all_keeps(group, "its gang gives up the turn")
+            yield from release_placeholders(app.members.values(), EndReason.MOVED, Fate.REQUEUED)
+            yield phase_change(app, GangPhase.GATHERING)
+            return
+        older += [own] if own else []
 
 
 def take_turn(state: State, app: App) -> Events:

@@ -1,6 +1,7 @@
 """Where a gang's pending placeholders would go now. It is worked out first, so that a gang that fits goes whole."""
 
 import heapq
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,9 +11,12 @@ from muster.core.placing import place
 from muster.core.policies import gang_domains, quotas
 from muster.core.policies.constraints import Counts, rule_of
 from muster.core.policies.gang_domains import Domain
+from muster.core.policies.packing import pack
+from muster.core.releasing import release_placeholders
 from muster.core.room import Room, Size
 from muster.core.state import Events, State
 from muster.model.quantities import Amounts, add
+from muster.model.states import EndReason, Fate
 
 
 class Spot(NamedTuple):
@@ -58,6 +62,20 @@ def _plan_in(state: State, nodes: NodeIndex, app: App, domain: Domain) -> tuple[
     return spots, len(spots) == wanted
 
 
+def rearrange(state: State, nodes: NodeIndex, app: App) -> Events | None:
+    """Place the whole gang by a search, moving the placeholders that it has if they are in their own way."""
+    groups, need = app.groups, quotas.need(app.groups[0])
+    if len(groups) == 1 or app.claims or any(group.where and group.where.counts for group in groups):
+        return None
+    if not quotas.fits_cluster(state, need) or quotas.in_the_way(state, groups[0], need, app.caps):
+        return None
+    takes = pack({group: group.spec.count for group in groups}, _Draft(state, nodes, app).rooms_without_the_gang(app))
+    if takes is None:
+        return None
+    vacate = release_placeholders(app.members.values(), EndReason.MOVED, Fate.REQUEUED)
+    return itertools.chain(vacate, place_all(state, [Spot(*take) for take in takes]))
+
+
 def place_all(state: State, spots: Sequence[Spot]) -> Events:
     for spot in spots:
         yield from place(state, spot.ask, spot.node, spot.devices)
@@ -81,6 +99,21 @@ class _Draft:
     def _touch(self, node: Node, usable: Room) -> None:
         if node not in self._touched:
             self._touched[node] = (node.room.copy(), usable.copy())
+
+    def rooms_without_the_gang(self, app: App) -> dict[Node, Room]:
+        """In the pool's order, and for each group no more nodes than the gang has placeholders."""
+        enough = sum(group.spec.count for group in app.groups)
+        for group in app.groups:
+            among = self._nodes.census.population(group.where) if group.where else None
+            fitting = itertools.islice(self._nodes.unkept_fits(group.size, among), enough)
+            for slot in (*fitting, *self._nodes.backfill_fits(group.size, None)):
+                self._touch(slot.node, slot.room)
+        for member in app.members.values():
+            if member.node in self._nodes.unkept:
+                self._touch(member.node, self._nodes.slots[member.node].room)
+            if member.node in self._touched:
+                self._touched[member.node][1].give(member.ask.size, member.devices)
+        return {node: self._touched[node][1] for *_, node in sorted(map(self._entry, self._touched))}
 
     def fill(self, groups: Sequence[Ask], domain: Domain) -> list[Spot]:
         confined = ((group, gang_domains.confines(self._nodes, group, domain)) for group in groups)

@@ -33,8 +33,7 @@ class HoldPlan(NamedTuple):
 def plan_hold(state: State, nodes: NodeIndex, ask: Ask) -> HoldPlan | None:
     """None if it would not fit even once the work in its way has ended."""
     if ask.spec.placeholder:
-        plans = (_plan_gang(state, nodes, ask, domain) for domain in gang_domains.choices(nodes, ask.app))
-        return min(filter(None, plans), key=lambda plan: (plan.start, plan.waits), default=None)
+        return _plan_for_gang(state, nodes, ask)
     rule = rule_of(ask)
     for (start, waited, _), _, node in by_start(nodes, ask):
         if rule is None or will_allow(nodes, rule, node, ask.size):
@@ -50,7 +49,22 @@ def will_allow(nodes: NodeIndex, rule: Rule, node: Node, size: Size) -> bool:
     return outlook.make_room(size) and nodes.counts.without(outlook.gone).allows(rule, node)
 
 
-def _plan_gang(state: State, nodes: NodeIndex, ask: Ask, domain: Domain) -> HoldPlan | None:
+def _plan_for_gang(state: State, nodes: NodeIndex, ask: Ask) -> HoldPlan | None:
+    def earliest() -> HoldPlan | None:
+        plans = (_plan_in(state, nodes, ask, domain) for domain in gang_domains.choices(nodes, ask.app))
+        return min(filter(None, plans), key=lambda plan: (plan.start, plan.waits), default=None)
+
+    def matters(node: Node) -> bool:
+        return any(node.capacity.covers(group.size) for group in groups)
+
+    groups = planning_order(state, ask.app)
+    if any(group.where and group.where.counts for group in groups):
+        return earliest()
+    key = (tuple((group, group.unclaimed) for group in groups), nodes.census.fleet_changes)
+    return nodes.remembered(key, matters, earliest)
+
+
+def _plan_in(state: State, nodes: NodeIndex, ask: Ask, domain: Domain) -> HoldPlan | None:
     outlooks: dict[Node, Outlook] = {}
     takes: list[tuple[Ask, Node]] = []
     counts = Counts(nodes.census)

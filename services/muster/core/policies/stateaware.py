@@ -1,5 +1,7 @@
 """The `stateaware` policy: a leaf starts one application at a time, so that drivers cannot starve their workers."""
 
+import itertools
+
 from muster.core.entities import App, Queue
 from muster.core.state import State
 from muster.model.states import AppState
@@ -9,9 +11,10 @@ def whose_turn(state: State, leaf: Queue) -> App | None:
     """The one Accepted application that may be served."""
     if leaf.starting or not leaf.contenders:
         return None
-    # A gang that has begun to gather keeps the turn. If an older app took it, each could wait for the other.
-    gathering = (gang for gang in state.turns.values() if gang.leaf is leaf)
-    return next(gathering, None) or leaf.apps[leaf.contenders[0]]
+    # One that has begun to gather or to preempt keeps the turn. If an older app took it, each could wait for the other.
+    begun = itertools.chain(state.turns.values(), (claim.ask.app for claim in state.claims.values()))
+    keeper = next((app for app in begun if app.leaf is leaf and app.state is AppState.ACCEPTED), None)
+    return keeper or leaf.apps[leaf.contenders[0]]
 
 
 def is_left_out(state: State, app: App) -> bool:

@@ -9,12 +9,13 @@ from muster.core.index.nodes import NodeIndex
 from muster.core.policies import quotas
 from muster.core.policies.constraints import Counts, rule_of
 from muster.core.policies.gang_domains import Domain
+from muster.core.policies.gang_restart import is_one_unit
 from muster.core.policies.preemption import victims
 from muster.core.policies.preemption.books import Books
 from muster.core.policies.queue_tree import subtree
 from muster.core.room import Room
 from muster.core.state import State
-from muster.model.quantities import Amounts, add
+from muster.model.quantities import DEVICE, GPU, Amounts, add
 
 Cost = tuple[bool, bool, int]
 """It takes from a running gang; it takes one that opted out; how many it takes."""
@@ -63,7 +64,7 @@ class Draft:
         return room
 
     def accept(self, ask: Ask, choice: Choice) -> None:
-        for victim in choice.victims:
+        for victim in _with_their_gangs(choice.victims, self.taken):
             self.taken.add(victim.placement)
             self.counts.add(victim.ask, victim.node, -1)
             self.books.shift(victim.ask.leaf, victim.ask.size, -1)
@@ -90,6 +91,8 @@ class Search:
         self._state, self._leaf, self._size, self._draft = state, ask.leaf, ask.size, draft
         exposed = victims.exposed_leaves(ask).items()
         self._leaves = {leaf: top for leaf, top in exposed if victims.is_over(draft.books, leaf, ask.leaf, ask.size)}
+        if not any(map(self._has_a_small_enough_member, self._leaves)):
+            self._leaves = {}
         self._below: dict[Queue, list[Member]] = {}
         self._heap: list[tuple[Cost, str, Node]] = []
         needs_headroom = any(self._lacking(queue, []) for queue in ask.leaf.lineage)
@@ -117,10 +120,26 @@ class Search:
                 return choice
         return None
 
+    def _has_a_small_enough_member(self, leaf: Queue) -> bool:
+        """Spares a look at every node when all the members are larger than the asker's own guarantee allows."""
+        own, books = self._leaf.spec.guaranteed, self._draft.books
+        left = {resource: amount - books.used(self._leaf).get(resource, 0) for resource, amount in own.items()}
+        asks = (ask for app in leaf.apps.values() for ask in (*app.groups, *app.asks.values()) if ask.placed)
+        return any(all(ask.size.get(name, 0) <= max(room, 0) for name, room in left.items()) for ask in asks)
+
     def _examine(self, node: Node) -> Choice | None:
+        room = self._draft.room(node)
+        candidates = [] if room.fits(self._size) else self._candidates(node.members.values())
+        orders = [candidates]
+        if GPU in self._size and any(member.ask.size.get(GPU, DEVICE) < DEVICE for member in candidates):
+            orders.append(_by_device(candidates, room))
+        choices = filter(None, (self._choose(node, order) for order in orders))
+        return min(choices, key=lambda choice: _cost(choice.victims), default=None)
+
+    def _choose(self, node: Node, candidates: list[Member]) -> Choice | None:
         size, room, chosen = self._size, self._draft.room(node).copy(), list[Member]()
         passed = Books(self._draft.books)
-        for member in self._candidates(node.members.values()) if not room.fits(size) else ():
+        for member in candidates:
             if any(resource in member.ask.size for resource in room.lacks(size)) and self._take(member, passed):
                 chosen.append(member)
                 room.give(member.ask.size, member.devices)
@@ -135,9 +154,10 @@ class Search:
         for member in reversed(chosen.copy()):
             if self._suffices(node, spared := [other for other in chosen if other is not member]):
                 chosen = spared
-        if self._rule and not self._draft.counts.without(chosen).allows(self._rule, node):
+        gone = _with_their_gangs(chosen, self._draft.taken)
+        if self._rule and not self._draft.counts.without(gone).allows(self._rule, node):
             return None  # Nobody is preempted merely to remove a tag.
-        return Choice(node, self._room_without(node, chosen).choose_devices(size), chosen)
+        return Choice(node, self._room_without(node, gone).choose_devices(size), chosen)
 
     def _candidates(self, members: Iterable[Member]) -> list[Member]:
         leaves = self._leaves
@@ -187,8 +207,8 @@ class Search:
                 room.give(member.ask.size, member.devices)
         return room
 
-    def _suffices(self, node: Node, gone: list[Member]) -> bool:
-        size, state = self._size, self._state
+    def _suffices(self, node: Node, chosen: list[Member]) -> bool:
+        size, state, gone = self._size, self._state, _with_their_gangs(chosen, self._draft.taken)
         if not self._room_without(node, gone).fits(size) or any(self._lacking(q, gone) for q in self._leaf.lineage):
             return False
         after = Books(self._draft.books)
@@ -197,6 +217,28 @@ class Search:
         in_use = after.used(state.root)
         fits_cluster = all(in_use.get(name, 0) + amount <= state.capacity[name] for name, amount in size.items())
         return fits_cluster and after.within_guarantee(self._leaf, size)
+
+
+def _with_their_gangs(chosen: list[Member], taken: set[int]) -> list[Member]:
+    """A gang that is one unit goes as a whole with any real member."""
+    gangs = dict.fromkeys(m.ask.app for m in chosen if is_one_unit(m.ask.app) and not m.ask.spec.placeholder)
+    mates = (m for gang in gangs for m in gang.members.values() if not m.stop_reason and m.placement not in taken)
+    return list(dict.fromkeys([*chosen, *mates]))
+
+
+def _by_device(candidates: list[Member], room: Room) -> list[Member]:
+    """Shares from several devices free none of them. This empties one after another, the most promising first."""
+    on_device: dict[int, list[Member]] = {}
+    for member in candidates:
+        if member.devices and member.devices[0] < len(room.devices) and not member.stop_reason:
+            on_device.setdefault(member.devices[0], []).append(member)
+
+    def promise(number: int) -> tuple[int, int]:
+        freed = sum(min(member.ask.size[GPU], DEVICE) for member in on_device[number])
+        return -(room.devices[number] + freed), len(on_device[number])
+
+    grouped = [member for number in sorted(on_device, key=promise) for member in on_device[number]]
+    return list(dict.fromkeys([*grouped, *candidates]))
 
 
 def _cost(chosen: list[Member]) -> Cost:
