@@ -142,7 +142,7 @@ def test_a_file_at_the_edge_of_a_rule_is_valid(text):
 WARNINGS = {
     "did you mean preemption.delay?": queue("properties: {premption.delay: soon}"),
     "Write protected": queue("properties: {preemption.policy: Disabled}"),
-    "no advance reservations": queue("properties: {reservation.enabled: true}"),
+    "no effect without reservation.enabled": queue("properties: {reservation.favor: late}"),
     "backoff is ignored": queue("properties: {application.unschedasks.backoff: 3}"),
     "checksum is ignored": f"checksum: abc\n{file()}",
     "usergroupresolver is ignored": file(partition="usergroupresolver: {type: os}"),

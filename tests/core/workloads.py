@@ -5,16 +5,17 @@ import random
 from tests.core.cluster import config, do, finish, node, queue, submit, timed, work
 
 USERS = ["ada", "bo", "cy"]
+RESERVATIONS = ["r0", "r1", "r2", "r3"]
 LEAVES = ["root.p.a", "root.p.b", "root.q.c", "root.q.d", "root.e", "root.made.x", "root.made.y"]
 
 
 def messy_workload(seed, *, preemption=True, endless=True):
     """Without `endless`, every member has a duration, so the cluster drains."""
-    return _Workload(random.Random(seed), preemption, endless).inputs()
+    return _Workload(random.Random(seed), preemption, endless, seed >= 6).inputs()
 
 
 class _Workload:
-    def __init__(self, rng, preemption, endless):
+    def __init__(self, rng, preemption, endless, books):
         self.rng, self.preemption, self.endless = rng, preemption, endless
         self.nodes = [f"n{number}" for number in range(rng.randint(1, 6))]
         self.apps = [f"app{number}" for number in range(rng.randint(4, 40))]
@@ -22,20 +23,66 @@ class _Workload:
         self.limit_share = rng.choice([0, 0.4, 0.9])
         self.constraint_share = rng.choice([0, 0, 0.2, 0.7])
         self.max_share = rng.choice([0, 0.3, 0.7])
+        self.reserved_share = rng.choice([0, 0.3, 0.6]) * books
+        self.now = 0
 
     def maybe(self, chance, value):
         return value if self.rng.random() < chance else None
 
     def inputs(self):
-        rng, now = self.rng, 0
+        rng = self.rng
         inputs = [timed(0, input) for input in (self.config(), *map(self.node, self.nodes))]
         kinds = [self.submit, self.ask, self.ending, self.report, self.node_change, self.config, self.garbage]
+        weights = dict(zip(kinds, [12, 4, 3, 5, 3, 0.7, 0.5], strict=True)) | {self.book: 15 * self.reserved_share}
         for _ in range(rng.randint(20, 120)):
-            now += rng.choice([0, 0, 0, 0.5, 1, 3, 10, 40])
-            inputs.append(timed(now, rng.choices(kinds, [12, 4, 3, 5, 3, 0.7, 0.5])[0]()))
+            self.now += rng.choice([0, 0, 0, 0.5, 1, 3, 10, 40])
+            inputs.append(timed(self.now, rng.choices(list(weights), weights.values())[0]()))
             if rng.random() < 0.05:
                 inputs.append(inputs[-1])
-        return inputs
+        # One that recurs would never let the pool come to rest.
+        ends = (do("reservation.delete", reservation=name, user="root") for name in RESERVATIONS if self.reserved_share)
+        return inputs + [timed(self.now + 300, input) for input in ends]
+
+    def book(self):
+        rng = self.rng
+        fields = {"reservation": rng.choice(RESERVATIONS), "user": rng.choice(USERS)}
+        if rng.random() < 0.1:
+            return do("reservation.delete", **fields)
+        arrival = max(0, self.now + rng.choice([-5, 0, 3, 20, 90]))
+        stages = [
+            {
+                "resources": {"cpu": rng.choice([1, 2])},
+                "count": 2,
+                "concurrency": rng.choice([1, 2]),
+                "duration": length,
+            }
+            for length in rng.choices([5, 12.5, 40], k=rng.randint(1, 2))
+        ]
+        fields |= {
+            "arrival": arrival,
+            "deadline": arrival + rng.choice([30, 100, 200]),
+            "stages": stages,
+            "interpreter": rng.choice(["ALL", "ANY", "ORDER", "ORDER_NO_GAP"]),
+            "period": rng.choice([0, 0, 0, 200]),
+            "priority": rng.choice([0, 0, 1]),
+        }
+        if rng.random() < 0.25:
+            return do("reservation.update", **fields)
+        return do("reservation.submit", queue=rng.choice(["root.p.a", "root.e"]), **fields)
+
+    def plan(self):
+        choices = {
+            "agent": ["greedy", "aligned"],
+            "favor": ["late"],
+            "step": ["5s"],
+            "instantaneous.max": ["50"],
+            "average.max": ["20"],
+            "enforcement.window": ["20s"],
+            "expiry": ["kill"],
+        }
+        chosen = {key: self.rng.choice(values) for key, values in choices.items() if self.rng.random() < 0.25}
+        settings = {"enabled": "true", "window": "300s", "period.max": "600s", **chosen}
+        return {f"reservation.{key}": value for key, value in settings.items()}
 
     def properties(self):
         choices = {
@@ -58,11 +105,12 @@ class _Workload:
             rng.choice(["users", "groups"]): [rng.choice(USERS)],
             **rng.choice([{"maxresources": {"vcore": 4}}, {"maxapplications": 1}]),
         }
+        reservable = name in "ae" and self.reserved_share and rng.random() < 0.85
         return queue(
             name,
-            guaranteed=self.maybe(0.6, rng.choice([2, 4, {"vcore": 4, "gpu": 1}])),
+            guaranteed=self.maybe(1 if reservable else 0.6, rng.choice([2, 4, {"vcore": 4, "gpu": 1}])),
             max=self.maybe(self.max_share, rng.randint(4, 10)),
-            properties=self.properties(),
+            properties=self.properties() | (self.plan() if reservable else {}),
             limits=[limit] if rng.random() < 0.2 else [],
             maxapplications=self.maybe(0.2, rng.randint(1, 3)) or 0,
         )
@@ -82,6 +130,7 @@ class _Workload:
         made = queue("made", parent=True, childtemplate={"resources": {"max": {"vcore": 8}}})
         return config(
             *(each for each in (*parents, self.leaf("e"), made) if rng.random() < 0.93),
+            root={"adminacl": "root"},
             placementrules=[{"name": "provided", "create": True}],
             nodesortpolicy={"type": rng.choice(["fair", "binpacking"])},
             preemption={"enabled": self.preemption, "quotapreemptionenabled": self.preemption},
@@ -136,6 +185,8 @@ class _Workload:
         rng = self.rng
         asks = [self.work("w0")] + [self.work("w1", after=self.maybe(0.4, ["w0"]))] * (rng.random() < 0.3)
         fields = {"queue": rng.choice(LEAVES), "user": rng.choice(USERS), "groups": [rng.choice(USERS)]}
+        if rng.random() < self.reserved_share:
+            fields |= {"queue": None, "reservation": rng.choice(RESERVATIONS)}
         if rng.random() < self.gang_share:
             groups = [
                 {"name": f"g{n}", "minMember": rng.randint(1, 4), "minResource": {"cpu": rng.randint(1, 4), "gpu": gpu}}

@@ -69,7 +69,7 @@ async def test_bad_inputs_are_refused_and_the_engine_reads_on(pool):
         (oversized, "tooLarge"),
         (b"\xc3\x01" + bytes(12), "unknownType"),
         ({"type": "app.sumbit", "id": "typo"}, "unknownType"),
-        ({"type": "reservation.submit", "id": "later"}, "unsupported"),
+        ({"type": "reservation.submit", "id": "later"}, "invalid"),
         ({"type": "app.submit", "id": "short", "app": "a"}, "invalid"),
         (job("many", count=10**9), "invalid"),
         (job("vast", resources={"memory": "99999Ei"}), "invalid"),

@@ -9,6 +9,10 @@ GI = 2**30
 
 SENTENCES = [
     (
+        WaitReason(kind=WaitKind.RESERVATION, blocker="etl"),
+        "Reservation etl has not begun, and nothing is placed before its arrival.",
+    ),
+    (
         WaitReason(kind=WaitKind.QUEUE_MAX, blocker="root.a", resource="vcore", asked=500, used=7750, limit=8000),
         "The max of queue root.a leaves too little: 7.75 of 8 cores in use, 0.5 more needed.",
     ),

@@ -48,7 +48,6 @@ def test_encoding_leaves_defaults_out_at_every_level():
         (submit(priority=10**30), "invalid", "'priority' holds an integer past the limit"),
         (submit(tags={"a": [[[[[[[[[1]]]]]]]]]}), "invalid", "nested more than 8 levels"),
         (submit(type="app.sumbit"), "unknownType", "the nearest is 'app.submit'"),
-        (submit(type="reservation.submit"), "unsupported", "no reservations"),
         (submit(priority=float("nan")), "unreadable", "not valid JSON"),
         (submit(user="\ud800"), "unreadable", "not valid JSON"),
         (submit().replace(b"ada", b"\xff"), "unreadable", "UTF-8"),

@@ -1,27 +1,61 @@
-"""The outcome of a log: every application ever submitted, the queues and nodes as they stand, and a summary."""
+"""The outcome of a log: every application and reservation so far, the queues and nodes now, and a summary."""
 
 from typing import Any
+
+from msgspec.structs import replace
 
 from muster.audit.summary import Summary
 from muster.core.entities import App, Queue
 from muster.core.state import State
 from muster.model.details import MemberCounts
-from muster.model.events import AppStateChanged, Entry
+from muster.model.events import (
+    AppMoved,
+    AppStateChanged,
+    Entry,
+    Event,
+    ReservationBooked,
+    ReservationRefused,
+    ReservationStateChanged,
+)
 from muster.model.explain import explain
 from muster.model.quantities import Amounts, add, outcome_amounts
+from muster.model.reservations import ReservationState, outcome_reservation
+
+_RESERVATION_EVENTS = frozenset({ReservationBooked, ReservationRefused, ReservationStateChanged})
 
 
 class Outcome:
-    """The state forgets an ended application, so its last word is kept here."""
+    """The state forgets an application or a reservation that has ended, so its last word is kept here."""
 
     def __init__(self) -> None:
         self._latest: dict[str, AppStateChanged] = {}
+        self._reservations: dict[str, dict[str, Any]] = {}
         self._summary = Summary()
 
     def observe(self, entry: Entry) -> None:
-        if type(entry.event) is AppStateChanged:
-            self._latest[entry.event.app] = entry.event
+        event = entry.event
+        if type(event) is AppStateChanged:
+            self._latest[event.app] = event
+        elif type(event) is AppMoved:
+            self._latest[event.app] = replace(self._latest[event.app], queue=event.queue)
+        elif type(event) in _RESERVATION_EVENTS:
+            self._observe_reservation(event)
         self._summary.observe(entry)
+
+    def _observe_reservation(self, event: Event) -> None:
+        match event:
+            case ReservationBooked(reservation=name):
+                active = self._reservations.get(name, {}).get("state") == ReservationState.ACTIVE
+                state = ReservationState.ACTIVE if active else ReservationState.ACCEPTED
+                self._reservations[name] = outcome_reservation(state, event.queue, event.user, event.allocation, None)
+            case ReservationRefused(reservation=name):
+                state = ReservationState.REFUSED
+                self._reservations[name] = outcome_reservation(state, event.queue, event.user, (), event.reason)
+            case ReservationStateChanged(reservation=name):
+                self._reservations[name] = self._reservations[name] | {
+                    "state": str(event.state),
+                    "reason": event.reason,
+                }
 
     def render(self, state: State, until: int | None = None) -> dict[str, Any]:
         pending = _pending_by_queue(state)
@@ -35,6 +69,7 @@ class Outcome:
                     "max": outcome_amounts(queue.max, keep_zeros=True),
                 }
                 for path, queue in sorted(state.queues.items())
+                if queue.spec.plan_part != "unreserved"
             },
             "nodes": {
                 name: {
@@ -44,6 +79,7 @@ class Outcome:
                 }
                 for name, node in sorted(state.nodes.items())
             },
+            "reservations": dict(self._reservations),
             "summary": self._summary.render(state.time if until is None else until),
         }
 

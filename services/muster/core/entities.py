@@ -7,12 +7,14 @@ from typing import Literal, TypedDict
 
 from sortedcontainers import SortedList
 
+from muster.core.plan import Booking, Plan
 from muster.core.room import Room, Size
 from muster.core.where import Where
 from muster.model.details import Allowance, Failure, GangSpec, MemberCounts
 from muster.model.events import AppSubmitted, AskAdded, Entry
 from muster.model.quantities import Amounts, Caps
 from muster.model.queues import QueueSpec
+from muster.model.reservations import shown_path
 from muster.model.states import ENDED_STATES, AllocationState, AppState, EndReason, GangPhase
 
 
@@ -69,6 +71,7 @@ class Queue(Quota):
     lineage: tuple[Queue, ...] = ()
     """Itself and its ancestors, up to root."""
     draining: bool = False
+    plan: Plan | None = None
     children: dict[str, Queue] = field(default_factory=dict)
     apps: dict[int, App] = field(default_factory=dict)
     demand: int = 0
@@ -132,10 +135,21 @@ class App:
     """It counts against `maxapplications`."""
     contending: bool = False
     failure: Failure | None = None
+    booking: Booking | None = None
 
     @property
     def ref(self) -> AppRef:
         return {"app": self.name, "submission": self.submission}
+
+    @property
+    def queue(self) -> str | None:
+        """As users know it."""
+        return shown_path(self.leaf.name) if self.leaf else None
+
+    @property
+    def early(self) -> bool:
+        """Its reservation has not begun."""
+        return self.booking is not None and not self.booking.active
 
     @property
     def ended(self) -> bool:
@@ -199,7 +213,7 @@ class Ask:
     """Of placeholders: those that went in any other way."""
     withdrawn: bool = False
     ready: int = 0
-    """The pending members that no gang's gate, `after` or `maxParallel` keeps back."""
+    """The pending members that no reservation, gang's gate, `after` or `maxParallel` keeps back."""
     ready_since: int = 0
     claims: dict[int, Keep] = field(default_factory=dict)
     reservations: dict[int, Keep] = field(default_factory=dict)

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator
 
 from muster.core.entities import App, Ask, Member, Node, Quota
 from muster.core.fold.books import count_ready, counts_as_running
+from muster.core.plan import Plan, repeated
 from muster.core.room import Room
 from muster.core.state import State
+from muster.core.timeline import Timeline
 from muster.model.events import Event, MembersPlaced
 from muster.model.quantities import Amounts, add
 from muster.model.states import GangPhase
@@ -55,6 +57,8 @@ def _books(state: State) -> Findings:
             charged[quota].append(app)
     for quota, apps in charged.items():
         yield from _quota(quota, apps)
+    for plan in state.plans.values():
+        yield from _plan(state, plan)
     in_line = Counter(ask.line for ask in state.asks.values() if ask.line is not None)
     yield from _same("the lines", {id: line.asks for id, line in state.lines.items()}, dict(in_line))
     for keep in state.keeps.values():
@@ -106,6 +110,19 @@ def _quota(quota: Quota, apps: list[App]) -> Findings:
             endings,
         ),
     )
+
+
+def _plan(state: State, plan: Plan) -> Findings:
+    queue, bookings = state.queues[plan.queue], plan.bookings.values()
+    once = [booking for booking in bookings if not booking.definition.period]
+    load = Timeline.total(interval for booking in once for interval in repeated(booking.allocation, [0]))
+    yield from _same(f"the load of {plan.queue}", plan.load.points(), load.points())
+    leaves = [child for child in queue.children.values() if child.spec.plan_part == "reserved"]
+    active = sorted(booking.path for booking in bookings if booking.active)
+    yield from _same(f"the Active reservations of {plan.queue}", active, sorted(leaf.name for leaf in leaves))
+    yield from _same(f"what {plan.queue} has reserved", plan.guaranteed, _total(q.spec.guaranteed for q in leaves))
+    if queue.apps or any(app.early and app.members for booking in bookings for app in booking.apps.values()):
+        yield f"an application of {plan.queue} is in no leaf, or has members before its reservation has begun"
 
 
 def _app(app: App) -> Findings:

@@ -26,7 +26,7 @@ def enter(state: State, app: App, new: AppState, previous: AppState | None, reas
         reason=reason,
         deadline=None if timeout is None else state.time + timeout,
         user=app.spec.user,
-        queue=app.spec.queue,
+        queue=app.queue,
         tags=app.spec.tags,
         members=app.counts,
         result=result,

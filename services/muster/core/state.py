@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from muster.core.deadlines import Deadlines
 from muster.core.entities import App, Ask, Keep, Member, Node, Queue, Quota
+from muster.core.plan import Booking, Plan
 from muster.core.room import Size
 from muster.core.sightings import Sightings
 from muster.core.where import Where
@@ -40,6 +41,8 @@ class Changes:
 
     asks: dict[Ask, None] = field(default_factory=dict)
     apps: dict[App, None] = field(default_factory=dict)
+    leaves: dict[Queue, None] = field(default_factory=dict)
+    """Leaves that have lost an application to another, or whose guarantee has changed."""
     nodes: dict[Node, bool] = field(default_factory=dict)
     """True if the node may now take something that it could not before."""
     eased: dict[Quota, None] = field(default_factory=dict)
@@ -75,6 +78,10 @@ class State:
     settings: PoolSettings = field(default_factory=lambda: PoolSettings(node_weights={}))
     queues: dict[str, Queue] = field(default_factory=dict)
     allowances: dict[str, Quota] = field(default_factory=dict)
+    guaranteed: Amounts = field(default_factory=dict)
+    """The guarantees of all configured leaves together."""
+    plans: dict[str, Plan] = field(default_factory=dict)
+    bookings: dict[str, Booking] = field(default_factory=dict)
 
     nodes: dict[str, Node] = field(default_factory=dict)
     cordons: set[str] = field(default_factory=set)

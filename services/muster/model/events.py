@@ -22,6 +22,7 @@ from muster.model.details import (
 from muster.model.quantities import Amounts
 from muster.model.queues import PoolSettings, QueueSpec
 from muster.model.refusals import Refusal
+from muster.model.reservations import Definition, Interval, ReservationState
 from muster.model.states import AppResult, AppState, EndReason, Fate, GangPhase, TimerKind
 
 NodeName = Annotated[str, doc("The node.")]
@@ -30,9 +31,10 @@ Capacity = Annotated[Amounts, doc("Its whole capacity: millicores, bytes, thousa
 Attributes = Annotated[dict[str, str], doc("All its attributes.")]
 Placements = Annotated[list[int], doc("The members' placement ids.")]
 Allowances = Annotated[tuple[Allowance, ...], doc("All the user and group limits that it counts against.")]
-Subject = Annotated[int | str, doc("What the timer belongs to: a submission, a placement id or a queue; else 0.")]
+Subject = Annotated[int | str, doc("What the timer belongs to: a submission, placement id, queue or reservation.")]
 Preempted = Annotated[Preemption | None, doc("Whom they make way for, if they are preempted.")]
 KeepId = Annotated[int, doc("The id of this reservation, hold or claim: the sequence number that began it.")]
+ReservationId = Annotated[str, doc("The reservation's id.")]
 User = Annotated[str, doc("The application's owner.")]
 Tags = Annotated[dict[str, str], doc("The application's tags.")]
 Leaf = Annotated[str | None, doc("The application's queue; null if none took it.")]
@@ -106,6 +108,49 @@ class QueueRemoved(Record, frozen=True, kw_only=True):
     queue: QueuePath
 
 
+class GuaranteeChanged(Record, frozen=True, kw_only=True):
+    """A leaf below a reservable queue follows the plan."""
+
+    queue: QueuePath
+    guaranteed: Annotated[Amounts, doc("Its guarantee from now on, with zeros.")]
+
+
+class PlanResized(Record, frozen=True, kw_only=True):
+    """What can be booked in a reservable queue has changed, with its guarantee or with the cluster."""
+
+    queue: QueuePath
+    capacity: Annotated[Amounts, doc("The most that all reservations may hold at one time.")]
+
+
+class ReservationBooked(Record, frozen=True, kw_only=True):
+    """A new reservation is Accepted. A live one, updated or moved after a loss of capacity, keeps its state."""
+
+    reservation: ReservationId
+    queue: QueuePath
+    user: Annotated[str, doc("Its owner.")]
+    definition: Annotated[Definition, doc("What was asked for.")]
+    allocation: Annotated[tuple[Interval, ...], doc("What it holds in its first occurrence, in order.")]
+    rank: Annotated[int, doc("The sequence number of the input that was accepted. The highest is dropped first.")]
+
+
+class ReservationRefused(Record, frozen=True, kw_only=True):
+    """A reservation.submit was refused, and no live reservation has its id."""
+
+    reservation: ReservationId
+    queue: QueuePath
+    user: Annotated[str, doc("Who asked.")]
+    reason: Annotated[str, doc("Why.")]
+
+
+class ReservationStateChanged(Record, frozen=True, kw_only=True):
+    """A reservation's window opens, closes or changes its end, or the reservation is over."""
+
+    reservation: ReservationId
+    state: Annotated[ReservationState, doc("The new state.")]
+    active_until: Annotated[int | None, doc("While it is Active: when its window closes.")]
+    reason: Annotated[str | None, doc("Why it is over.")]
+
+
 class NodeAdded(Record, frozen=True, kw_only=True):
     """A node has joined."""
 
@@ -156,6 +201,15 @@ class AppSubmitted(AppEvent, frozen=True, kw_only=True):
     allowances: Allowances
     auto_complete: Annotated[bool, doc("It ends as soon as it is Waiting.")]
     constraint: Annotated[Constraint | None, doc("What all its members and placeholders must satisfy.")] = None
+    reservation: Annotated[str | None, doc("The reservation that it runs in, or waits for.")] = None
+
+
+class AppMoved(AppEvent, frozen=True, kw_only=True):
+    """An application goes, with all that it has, to another leaf of a reservable queue."""
+
+    queue: Annotated[str, doc("Its queue from now on, as users know it.")]
+    leaf: Annotated[str, doc("The leaf that holds it.")]
+    reservation: Annotated[str | None, doc("The reservation that it is in from now on.")]
 
 
 class AllowancesChanged(AppEvent, frozen=True, kw_only=True):
@@ -322,11 +376,17 @@ Event = (
     | PoolConfigured
     | QueueDefined
     | QueueRemoved
+    | GuaranteeChanged
+    | PlanResized
+    | ReservationBooked
+    | ReservationRefused
+    | ReservationStateChanged
     | NodeAdded
     | NodeUpdated
     | NodeCordonChanged
     | NodeRemoved
     | AppSubmitted
+    | AppMoved
     | AllowancesChanged
     | AppStateChanged
     | GangTurnTaken

@@ -29,6 +29,8 @@ def explain(reason: WaitReason) -> str:
             return f"The room left for {blocker} is held for application {reason.other}, which is starving."
         case WaitKind.STATE_AWARE:
             return f"Queue {blocker} starts one application at a time, and it is the turn of {reason.other}."
+        case WaitKind.RESERVATION:
+            return f"Reservation {blocker} has not begun, and nothing is placed before its arrival."
         case WaitKind.GANG_INCOMPLETE:
             return f"Gang {blocker} is still gathering: {used:,} of {_counted(limit, 'placeholder')} placed."
         case WaitKind.GANG_TURN:

@@ -7,12 +7,15 @@ from msgspec import Meta
 from muster.model import limits
 from muster.model.base import Record, doc
 from muster.model.quantities import Quantity
+from muster.model.reservations import Interpreter
 from muster.model.topics import Topic
 
 Name = Annotated[str, Meta(min_length=1, max_length=limits.NAME_LENGTH, pattern=r"^[^\x00-\x1f\x7f-\x9f]*\Z")]
 Text = Annotated[str, Meta(max_length=limits.MESSAGE_LENGTH)]
 Span = Annotated[float, Meta(ge=0, le=limits.SPAN_SECONDS)]
 PositiveSpan = Annotated[float, Meta(ge=1e-6, le=limits.SPAN_SECONDS)]
+SignedSpan = Annotated[float, Meta(ge=-limits.SPAN_SECONDS, le=limits.SPAN_SECONDS)]
+Moment = Annotated[float, Meta(ge=0, le=2**33)]
 Int32 = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
 Id = Annotated[int, Meta(ge=0, le=limits.AMOUNT)]
 Count = Annotated[int, Meta(ge=1, le=limits.MEMBERS_PER_ASK)]
@@ -155,13 +158,13 @@ class AppSubmit(BaseInput, frozen=True, kw_only=True, tag="app.submit"):
     ] = ()
     gang_scheduling_style: Annotated[str | None, doc("At the timeout, Hard (the default) fails; Soft goes on.")] = None
     placeholder_timeout_in_seconds: Annotated[
-        Annotated[float, Meta(ge=-limits.SPAN_SECONDS, le=limits.SPAN_SECONDS)] | None,
+        SignedSpan | None,
         doc("Seconds from the first placeholder until the gang times out; 900 if absent or not above 0."),
     ] = None
     priority: Annotated[Int32, doc("The priority of its placeholders.")] = 0
     gang_retries: Annotated[Retries | None, doc("Makes the gang fail and restart as one, this many times.")] = None
     constraint: Constraint = None
-    reservation: Annotated[Name | None, doc("The reservation to run in.")] = None
+    reservation: Annotated[Name | None, doc("The reservation to run in, which decides its queue.")] = None
     asks: Annotated[tuple[AskFields, ...], doc("Asks that are accepted or refused together with it.")] = ()
     auto_complete: Annotated[bool, doc("Ends the application as soon as it is Waiting.")] = False
 
@@ -208,6 +211,45 @@ class ConfigSet(BaseInput, frozen=True, kw_only=True, tag="config.set"):
     config: Annotated[str, doc("The text of a queues.yaml.")]
 
 
+class Stage(Record, frozen=True, kw_only=True):
+    """Containers of a reservation that are alike."""
+
+    resources: Annotated[Quantities, doc("The size of each container.")]
+    count: Annotated[Int32, doc("How many containers.")]
+    concurrency: Annotated[Int32, doc("How many must run together, as a gang. It divides count.")] = 1
+    duration: Annotated[SignedSpan, doc("Seconds that each gang runs, without a break.")]
+
+
+class ReservationInput(BaseInput, frozen=True, kw_only=True):
+    topic = Topic.ASKS
+    reservation: Annotated[Name, doc("The reservation's id, spelled like one level of a queue's name.")]
+    user: Annotated[Name, doc("Who asks.")]
+    groups: Annotated[tuple[Name, ...], doc("That user's groups.")] = ()
+
+
+class ReservationRequest(ReservationInput, frozen=True, kw_only=True):
+    arrival: Annotated[Moment, doc("The earliest start, in Unix seconds.")]
+    deadline: Annotated[Moment, doc("The latest end, in Unix seconds.")]
+    stages: Annotated[tuple[Stage, ...], doc("The work.")]
+    interpreter: Annotated[Interpreter, doc("All stages, any one, or all in order, with or without gaps.")] = "ALL"
+    period: Annotated[SignedSpan, doc("Seconds after which it recurs, until it is deleted; 0 for never.")] = 0.0
+    priority: Annotated[Int32, doc("When capacity is lost, lower is dropped first.")] = 0
+
+
+class ReservationSubmit(ReservationRequest, frozen=True, kw_only=True, tag="reservation.submit"):
+    """Books capacity ahead of time."""
+
+    queue: Annotated[Name, doc("A leaf that takes reservations.")]
+
+
+class ReservationUpdate(ReservationRequest, frozen=True, kw_only=True, tag="reservation.update"):
+    """Plans a reservation afresh, from a whole new definition. If that is refused, the old one stands."""
+
+
+class ReservationDelete(ReservationInput, frozen=True, kw_only=True, tag="reservation.delete"):
+    """Gives a reservation up."""
+
+
 Input = (
     NodeAdd
     | NodeUpdate
@@ -222,6 +264,9 @@ Input = (
     | AllocationStart
     | AllocationFinish
     | ConfigSet
+    | ReservationSubmit
+    | ReservationUpdate
+    | ReservationDelete
 )
 
 

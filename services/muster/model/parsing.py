@@ -12,15 +12,14 @@ import msgspec
 
 from muster.model import limits
 from muster.model.base import shorten
-from muster.model.inputs import INPUT_TYPES, AskFields, Input, Name, TaskGroup, type_name
+from muster.model.inputs import INPUT_TYPES, AskFields, Input, Name, Stage, TaskGroup, type_name
 from muster.model.refusals import BadInput, Refusal, RefusalCode
 
 READABLE_BYTES = 1024 * 1024
 """An oversized input is still searched for its id up to this length, which is all that a bus stores."""
 NESTING = 8
 
-_RESERVATION_TYPES = ("reservation.submit", "reservation.update", "reservation.delete")
-_NESTED_RECORDS: dict[str, type[msgspec.Struct]] = {"asks": AskFields, "taskGroups": TaskGroup}
+_NESTED_RECORDS: dict[str, type[msgspec.Struct]] = {"asks": AskFields, "taskGroups": TaskGroup, "stages": Stage}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _UNKNOWN_FIELD = re.compile(r"Object contains unknown field `(.*?)`(?: - at `\$\.((\w+)\[\d+\])`)?", re.DOTALL)
 _PLAIN_WORDS = (
@@ -62,8 +61,6 @@ def convert_input(document: object) -> Input | BadInput:
     name = document.get("type")
     if not isinstance(name, str):
         return bad_input(RefusalCode.UNKNOWN_TYPE, "the input needs a 'type', such as 'app.submit'", document)
-    if name in _RESERVATION_TYPES:
-        return bad_input(RefusalCode.UNSUPPORTED, f"{name}: this version has no reservations", document)
     if name not in INPUT_TYPES:
         message = f"unknown type {shorten(name)!r}; the nearest is {_nearest(name, INPUT_TYPES)!r}"
         return bad_input(RefusalCode.UNKNOWN_TYPE, message, document)

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from muster.model.base import SECOND, Record, doc
 from muster.model.quantities import Amounts, Caps
+from muster.model.reservations import PlanSettings
 
 ROOT = "root"
 EVERYONE = "*"
@@ -12,6 +13,7 @@ Guarantee = Annotated[Amounts, doc("What the queue may win back by preemption; e
 Max = Annotated[Caps, doc("The most it may use of each type named.")]
 MaxApplications = Annotated[int, doc("The most applications running at once; 0 for no limit.")]
 Properties = Annotated[dict[str, str], doc("Its own properties, as written.")]
+PlanPart = Literal["reserved", "unreserved"]
 
 
 class Acl(Record, frozen=True, kw_only=True):
@@ -70,6 +72,10 @@ class QueueSpec(Record, frozen=True, kw_only=True):
     template: Annotated[Template | None, doc("Its own child template, if that is not empty.")] = None
     properties: Properties = {}
     policy: Annotated[Policy, doc("Its properties with inheritance and defaults applied.")] = Policy()
+    plan: Annotated[PlanSettings | None, doc("Set if it takes reservations.")] = None
+    plan_part: Annotated[
+        PlanPart | None, doc("Set for the leaves below such a queue: an Active reservation's, and that of the rest.")
+    ] = None
 
 
 class Filter(Record, frozen=True, kw_only=True):

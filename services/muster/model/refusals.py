@@ -17,6 +17,9 @@ class RefusalCode(StrEnum):
     NOT_FOUND = "notFound"
     DUPLICATE = "duplicate"
     STALE = "stale"
+    FORBIDDEN = "forbidden"
+    NO_ROOM = "noRoom"
+    TOO_MUCH_WORK = "tooMuchWork"
     UNSUPPORTED = "unsupported"
     INTERNAL_ERROR = "internalError"
 

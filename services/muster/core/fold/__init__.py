@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from muster.core.fold import apps, cluster, keeps, log, members
+from muster.core.fold import apps, cluster, keeps, log, members, plans
 from muster.core.state import State
 from muster.model import events
 from muster.model.events import Entry
@@ -17,11 +17,17 @@ FOLDS: dict[type[events.Event], Callable[[State, Any], None]] = {
     events.PoolConfigured: cluster.pool_configured,
     events.QueueDefined: cluster.queue_defined,
     events.QueueRemoved: cluster.queue_removed,
+    events.GuaranteeChanged: cluster.guarantee_changed,
+    events.PlanResized: plans.plan_resized,
+    events.ReservationBooked: plans.reservation_booked,
+    events.ReservationRefused: plans.reservation_refused,
+    events.ReservationStateChanged: plans.reservation_state_changed,
     events.NodeAdded: cluster.node_added,
     events.NodeUpdated: cluster.node_updated,
     events.NodeCordonChanged: cluster.node_cordon_changed,
     events.NodeRemoved: cluster.node_removed,
     events.AppSubmitted: apps.app_submitted,
+    events.AppMoved: apps.app_moved,
     events.AllowancesChanged: apps.allowances_changed,
     events.AppStateChanged: apps.app_state_changed,
     events.GangTurnTaken: apps.gang_turn_taken,

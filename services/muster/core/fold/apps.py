@@ -1,11 +1,15 @@
 """Events about an application as a whole."""
 
-from muster.core.entities import App, Gang, Quota
-from muster.core.fold.books import charge, forget_if_over, leave_quotas, recount_app, recount_ready
+import bisect
+from collections.abc import Sequence
+
+from muster.core.entities import App, Gang, Queue, Quota
+from muster.core.fold.books import charge, forget_if_over, leave_quotas, recount_app, recount_ready, tally
 from muster.core.state import State
 from muster.model.details import Allowance
 from muster.model.events import (
     AllowancesChanged,
+    AppMoved,
     AppStateChanged,
     AppSubmitted,
     Entry,
@@ -13,6 +17,7 @@ from muster.model.events import (
     GangTurnTaken,
 )
 from muster.model.quantities import add
+from muster.model.reservations import unreserved_path
 from muster.model.states import AppState, GangPhase, TimerKind
 
 
@@ -21,7 +26,7 @@ def allowance_name(allowance: Allowance) -> str:
 
 
 def app_submitted(state: State, event: AppSubmitted) -> None:
-    leaf = state.queues[event.queue] if event.queue else None
+    leaf = _leaf(state, event.queue) if event.queue else None
     quotas = (*leaf.lineage, *_open_allowances(state, event.allowances)) if leaf else ()
     gang = Gang(event.gang) if event.gang else None
     entry = Entry(state.seq, state.time, event.submission, event)
@@ -31,6 +36,58 @@ def app_submitted(state: State, event: AppSubmitted) -> None:
         quota.live_apps += 1
     if leaf:
         leaf.apps[app.submission] = app
+    _set_booking(state, app, event.reservation)
+
+
+def _leaf(state: State, queue: str) -> Queue:
+    return state.queues[unreserved_path(queue) if queue in state.plans else queue]
+
+
+def _set_booking(state: State, app: App, reservation: str | None) -> None:
+    if app.booking:
+        del app.booking.apps[app.submission]
+    app.booking = None if reservation is None else state.bookings[reservation]
+    if app.booking:
+        app.booking.apps[app.submission] = app
+
+
+def app_moved(state: State, event: AppMoved) -> None:
+    app, new = state.submissions[event.submission], state.queues[event.leaf]
+    old, asks = app.leaf, (*app.groups, *app.asks.values())
+    assert old
+    for leaf, other, times in ((old, new, -1), (new, old, 1)):
+        queues = [queue for queue in leaf.lineage if queue not in other.lineage]
+        _enter_in_books(app, queues, times)
+        for queue in queues:
+            queue.live_apps += times
+        for ask in asks:
+            if ask.ready:
+                tally(leaf.priorities, ask.spec.priority, times)
+                for queue in queues:
+                    queue.demand += times * ask.ready * sum(ask.size.values())
+    new.apps[app.submission] = old.apps.pop(app.submission)
+    if old.starting.pop(app.submission, None):
+        new.starting[app.submission] = app
+    if app.contending:
+        old.contenders.remove(app.submission)
+        bisect.insort(new.contenders, app.submission)
+    app.leaf, app.quotas = new, (*new.lineage, *app.quotas[len(old.lineage) :])
+    _set_booking(state, app, event.reservation)
+    for ask in asks:
+        ask.leaf = new
+        recount_ready(state, ask)
+    state.changes.leaves[old] = state.changes.apps[app] = None
+    state.changes.touch_asks(app)
+
+
+def _enter_in_books(app: App, quotas: Sequence[Quota], times: int) -> None:
+    """All that it has and claims, or with -1 take that out."""
+    for member in app.members.values():
+        charge(quotas, member, times)
+    for quota in quotas:
+        quota.running_apps += app.running * times
+        for ask in (*app.asks.values(), *app.groups):
+            add(quota.claimed, ask.size, times * len(ask.claims))
 
 
 def _open_allowances(state: State, allowances: tuple[Allowance, ...]) -> list[Quota]:
@@ -47,14 +104,8 @@ def allowances_changed(state: State, event: AllowancesChanged) -> None:
     app = state.submissions[event.submission]
     assert app.leaf
     old, new = app.quotas[len(app.leaf.lineage) :], _open_allowances(state, event.allowances)
-    claimed = [ask.size for ask in (*app.asks.values(), *app.groups) for _ in ask.claims]
-    for quotas, times in ((old, -1), (new, 1)):
-        for member in app.members.values():
-            charge(quotas, member, times)
-        for quota in quotas:
-            quota.running_apps += app.running * times
-            for size in claimed:
-                add(quota.claimed, size, times)
+    _enter_in_books(app, old, -1)
+    _enter_in_books(app, new, 1)
     for quota in new:
         quota.live_apps += 1
     leave_quotas(state, old)

@@ -59,7 +59,7 @@ def leave_line(state: State, ask: Ask) -> None:
 
 def count_ready(ask: Ask) -> int:
     spec, gang = ask.spec, ask.app.gang
-    if gang and not spec.placeholder and gang.phase in _GATED:
+    if ask.app.early or (gang and not spec.placeholder and gang.phase in _GATED):
         return 0
     if ask.awaits and not all(awaited.done for awaited in ask.awaits):
         return 0
@@ -122,6 +122,8 @@ def forget_if_over(state: State, app: App) -> None:
         del state.asks[ask.id]
     if app.leaf:
         del app.leaf.apps[app.submission]
+    if app.booking:
+        del app.booking.apps[app.submission]
     leave_quotas(state, app.quotas)
 
 

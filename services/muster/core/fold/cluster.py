@@ -1,10 +1,14 @@
 """Events about queues and nodes."""
 
+from msgspec.structs import replace
+
 from muster.core.entities import Node, Queue
 from muster.core.fold.books import tally
+from muster.core.plan import Plan
 from muster.core.room import Room, Size
 from muster.core.state import State
 from muster.model.events import (
+    GuaranteeChanged,
     NodeAdded,
     NodeCordonChanged,
     NodeRemoved,
@@ -34,15 +38,47 @@ def queue_defined(state: State, event: QueueDefined) -> None:
         if parent:
             parent.children[spec.path] = queue
     else:
+        _count_guarantee(state, queue, -1)
         state.changes.configuration = True
     queue.spec, queue.draining = spec, event.draining
     queue.max, queue.max_applications = spec.max, spec.max_applications
+    _count_guarantee(state, queue, 1)
+    if spec.plan:
+        queue.plan = state.plans[spec.path] = queue.plan or Plan(spec.path, spec.plan)
+        queue.plan.settings = spec.plan
+    else:
+        _drop_plan(state, queue)
+
+
+def guarantee_changed(state: State, event: GuaranteeChanged) -> None:
+    queue = state.queues[event.queue]
+    _count_guarantee(state, queue, -1)
+    queue.spec = replace(queue.spec, guaranteed=event.guaranteed)
+    _count_guarantee(state, queue, 1)
+    state.changes.leaves[queue] = None
+
+
+def _count_guarantee(state: State, queue: Queue, times: int) -> None:
+    spec = queue.spec
+    if spec.plan_part == "reserved" and queue.parent:
+        add(state.plans[queue.parent.name].guaranteed, spec.guaranteed, times)
+    elif spec.leaf and not (spec.dynamic or spec.plan_part or queue.draining):
+        add(state.guaranteed, spec.guaranteed, times)
+
+
+def _drop_plan(state: State, queue: Queue) -> None:
+    if queue.plan:
+        queue.plan = None
+        del state.plans[queue.name]
+        state.timers.set((TimerKind.REPLAN, queue.name), None)
 
 
 def queue_removed(state: State, event: QueueRemoved) -> None:
     queue = state.queues.pop(event.queue)
     assert queue.parent
     del queue.parent.children[event.queue]
+    _count_guarantee(state, queue, -1)
+    _drop_plan(state, queue)
     state.timers.set((TimerKind.EMPTY_QUEUE, event.queue), None)
     state.timers.set((TimerKind.QUOTA_PREEMPTION, event.queue), None)
 

@@ -3,7 +3,7 @@
 import hashlib
 from typing import assert_never
 
-from muster.core.handlers import apps, asks, nodes, reload, reports
+from muster.core.handlers import apps, asks, nodes, reload, reports, reservations
 from muster.core.state import Answer, Events, State
 from muster.model import inputs, limits
 from muster.model.events import AppSubmitted, InputAnswered
@@ -32,6 +32,8 @@ def answer(state: State, delivery: Delivery, pool: str) -> Events:
         first = next(events, None)  # Getting this far is acceptance.
     except Refused as refused:
         yield _answered(delivery, refused.refusal)
+        if isinstance(input, inputs.ReservationSubmit) and refused.refusal.code is not RefusalCode.WRONG_TOPIC:
+            yield from reservations.record_refusal(state, input, refused.refusal)
         return
     yield _answered(delivery, None, first.rejection if isinstance(first, AppSubmitted) else None)
     if first is not None:
@@ -99,5 +101,11 @@ def _decide(state: State, input: Input, pool: str) -> Events:
             return nodes.uncordon(state, input)
         case inputs.ConfigSet():
             return reload.set_config(state, input, pool)
+        case inputs.ReservationSubmit():
+            return reservations.submit(state, input)
+        case inputs.ReservationUpdate():
+            return reservations.update(state, input)
+        case inputs.ReservationDelete():
+            return reservations.delete(state, input)
         case _:
             assert_never(input)

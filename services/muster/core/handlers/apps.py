@@ -48,8 +48,6 @@ def _check(state: State, input: AppSubmit) -> None:
     if namesake := state.apps.get(input.app):
         still = "is still releasing its members" if namesake.ended else f"is {namesake.state}"
         raise Refused(RefusalCode.DUPLICATE, f"an application named {input.app!r} {still}")
-    if input.reservation:
-        raise Refused(RefusalCode.UNSUPPORTED, "this release has no reservations")
     check_placement("the application", input.constraint)
     for group in input.task_groups:
         check_placement(f"the task group {group.name!r}", group.constraint, group.allocation_tags)
@@ -82,6 +80,7 @@ def _record(
         gang=gang,
         allowances=allowances,
         auto_complete=input.auto_complete,
+        reservation=None if rejection else input.reservation,
         constraint=parse_constraint(input.constraint),
     )
     yield lifecycle.enter(state, state.apps[input.app], AppState.NEW, None, "submitted")

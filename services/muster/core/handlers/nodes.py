@@ -4,6 +4,7 @@ from muster.core import endings
 from muster.core.entities import Node
 from muster.core.handlers.amounts import node_capacity, span
 from muster.core.handlers.placement import node_attributes
+from muster.core.policies.plans.replanning import follow_capacity
 from muster.core.releasing import end_keeps
 from muster.core.state import Events, State
 from muster.core.where import suits
@@ -30,6 +31,7 @@ def add(state: State, input: NodeAdd) -> Events:
         start_timeout=span(input.start_timeout),
         cordoned=input.node in state.cordons,
     )
+    yield from follow_capacity(state)
 
 
 def update(state: State, input: NodeUpdate) -> Events:
@@ -44,6 +46,7 @@ def update(state: State, input: NodeUpdate) -> Events:
         yield from _end_keeps_on(node, "the node is out of touch")
     elif (kept := node.reservation) and not (node.capacity.covers(kept.ask.size) and suits(node, kept.ask.where)):
         yield from end_keeps([kept], "the node no longer suits it")
+    yield from follow_capacity(state)
 
 
 def set_responsive(state: State, node: Node, responsive: bool) -> Events:
@@ -56,11 +59,13 @@ def cordon(state: State, input: NodeCordon) -> Events:
         node = _node(state, input.node)
         yield NodeCordonChanged(node=node.name, cordoned=True)
         yield from _end_keeps_on(node, "the node is cordoned")
+        yield from follow_capacity(state)
 
 
 def uncordon(state: State, input: NodeUncordon) -> Events:
     if input.node in state.cordons:
         yield NodeCordonChanged(node=input.node, cordoned=False)
+        yield from follow_capacity(state)
     else:
         _node(state, input.node)
 
@@ -70,6 +75,7 @@ def remove(state: State, input: NodeRemove) -> Events:
     yield from _end_keeps_on(node, "the node is removed")
     yield from endings.release(state, node.members.values(), EndReason.NODE_LOST, endings.Exit())
     yield NodeRemoved(node=node.name)
+    yield from follow_capacity(state)
 
 
 def _end_keeps_on(node: Node, reason: str) -> Events:

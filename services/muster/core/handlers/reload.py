@@ -1,12 +1,16 @@
 """`config.set`: from the queues that are to the queues that the file describes."""
 
+from msgspec.structs import replace
+
 from muster.core.entities import Queue
 from muster.core.policies import queue_tree
 from muster.core.policies.allowances import allowances_for
+from muster.core.policies.plans import follower, replanning
 from muster.core.policies.preemption import lowered_max
 from muster.core.releasing import end_keeps
 from muster.core.state import Events, State
 from muster.model.config import ConfigError, dynamic_queue, load_config
+from muster.model.durations import format_duration
 from muster.model.events import AllowancesChanged, PoolConfigured, QueueDefined, QueueRemoved
 from muster.model.inputs import ConfigSet
 from muster.model.queues import PoolConfig, QueueSpec, Template
@@ -23,23 +27,25 @@ def set_config(state: State, input: ConfigSet, pool: str) -> Events:
 
 def configure(state: State, config: PoolConfig) -> Events:
     listed = {spec.path: spec for spec in config.queues}
-    for path, spec in listed.items():
-        if (queue := state.queues.get(path)) and queue.spec.leaf != spec.leaf and queue.live_apps:
-            becomes = "leaf" if spec.leaf else "parent"
-            raise Refused(
-                RefusalCode.INVALID, f"{path} cannot become a {becomes} while it holds {queue.live_apps} applications"
-            )
+    for spec in config.queues:
+        _check(state, spec)
     before = {path: queue.spec for path, queue in state.queues.items() if state.settings.quota_preemption}
     yield PoolConfigured(settings=config.settings)
+    for path, plan in state.plans.items():
+        if path not in listed or not listed[path].plan:
+            yield from follower.dissolve(state, plan)
     for queue in reversed(list(state.queues.values())):  # Children first.
-        if queue.name not in listed and not queue.live_apps:
+        if queue.name not in listed and not queue.live_apps and not queue.spec.plan_part:
             yield QueueRemoved(queue=queue.name)
     for spec in config.queues:
         yield from _define(state, spec, draining=False)
     for queue in list(queue_tree.subtree(state.root)):
-        if queue.name not in listed:
+        if queue.name not in listed and not queue.spec.plan_part:
             yield from _define(state, _unlisted(queue), draining=not queue.spec.dynamic)
         yield from lowered_max.set_timer(state, queue, before.get(queue.name))
+    for plan in state.plans.values():
+        yield from follower.establish(state, plan)
+    yield from replanning.follow_capacity(state, reloaded=True)
     yield from _recharge(state)
     no_longer_kept = (
         keep
@@ -47,6 +53,22 @@ def configure(state: State, config: PoolConfig) -> Events:
         if keep.ask.leaf.spec.policy.starvation_delay is None and keep.id not in state.claims
     )
     yield from end_keeps(no_longer_kept, "starvation.delay is off")
+
+
+def _check(state: State, spec: QueueSpec) -> None:
+    if (queue := state.queues.get(spec.path)) and queue.spec.leaf != spec.leaf and queue.live_apps:
+        becomes = "leaf" if spec.leaf else "parent"
+        raise Refused(
+            RefusalCode.INVALID, f"{spec.path} cannot become a {becomes} while it holds {queue.live_apps} applications"
+        )
+    if spec.plan and (plan := state.plans.get(spec.path)):
+        for booking in plan.recurring.values():
+            if spec.plan.period_max % (period := booking.definition.period):
+                raise Refused(
+                    RefusalCode.INVALID,
+                    f"reservation.period.max of {spec.path} must stay a multiple of {format_duration(period)}, "
+                    f"the period of the reservation {booking.name!r}",
+                )
 
 
 def _define(state: State, spec: QueueSpec, *, draining: bool) -> Events:
@@ -59,7 +81,7 @@ def _unlisted(queue: Queue) -> QueueSpec:
     """A dynamic queue keeps what its template gave it, and inherits afresh."""
     spec = queue.spec
     if not spec.dynamic:
-        return spec
+        return replace(spec, plan=None)
     assert queue.parent
     made_with = Template(
         guaranteed=spec.guaranteed, max=spec.max, max_applications=spec.max_applications, properties=spec.properties

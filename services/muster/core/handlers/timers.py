@@ -8,6 +8,7 @@ from muster.core.handlers.nodes import set_responsive
 from muster.core.lifecycle import STATE_TIMEOUTS, transition
 from muster.core.policies import queue_tree
 from muster.core.policies.gang_restart import phase_change
+from muster.core.policies.plans import follower, replanning
 from muster.core.policies.preemption import lowered_max
 from muster.core.state import Events, State
 from muster.model.base import SECOND
@@ -32,6 +33,10 @@ def fire(state: State, kind: TimerKind, subject: int | str) -> Events:
             yield from queue_tree.remove_if_empty(state.queues[str(subject)])
         case TimerKind.QUOTA_PREEMPTION:
             yield from lowered_max.enforce(state, state.queues[str(subject)])
+        case TimerKind.RESERVATION_FALLS | TimerKind.RESERVATION_RISES:
+            yield from follower.follow(state, state.bookings[str(subject)])
+        case TimerKind.REPLAN:
+            yield from replanning.replan(state, state.plans[str(subject)])
         case TimerKind.RECHECK:
             pass  # The pass that follows is all that it is for.
         case _:

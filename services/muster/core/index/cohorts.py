@@ -26,6 +26,8 @@ class Preempts(IntEnum):
     AT_REVIEWS = 1
     NOW = 2
     """Its `preemption.delay` has run out since the last pass."""
+    IN_EVERY_PASS = 3
+    """It is in a reservation, whose room is due the moment that its guarantee rises."""
 
 
 class Traits(NamedTuple):
@@ -51,10 +53,7 @@ def traits_of(state: State, ask: Ask, now: int) -> tuple[Traits, int | None]:
     starves = policy.starvation_delay is not None
     reserve_at = ask.ready_since + RESERVATION_DELAY if starves else UNKNOWN
     hold_at = UNKNOWN if policy.starvation_delay is None else ask.ready_since + policy.starvation_delay
-    preempt_at = ask.ready_since + policy.preemption_delay if _could_preempt(state, ask) else UNKNOWN
-    preempts = (
-        Preempts.NO if preempt_at > now else Preempts.NOW if preempt_at > state.passed_at else Preempts.AT_REVIEWS
-    )
+    preempts, preempt_at = _preempts(state, ask, now)
     caps = app.caps
     traits = Traits(
         ask.leaf,
@@ -82,6 +81,17 @@ def unkept_members(state: State, ask: Ask) -> int:
     if ask.reservations and ask.where and ask.where.counts:
         return 0  # Each member placed changes the counts for the next, so it keeps one node at a time.
     return ask.unclaimed - len(ask.reservations) - held
+
+
+def _preempts(state: State, ask: Ask, now: int) -> tuple[Preempts, int]:
+    """With the time at which its delay runs out."""
+    if not _could_preempt(state, ask):
+        return Preempts.NO, UNKNOWN
+    if ask.app.booking:
+        can_be_booked = not ask.size.keys().isdisjoint(ask.leaf.spec.guaranteed)
+        return Preempts.IN_EVERY_PASS if can_be_booked else Preempts.NO, UNKNOWN
+    due = ask.ready_since + ask.leaf.spec.policy.preemption_delay
+    return Preempts.NO if due > now else Preempts.NOW if due > state.passed_at else Preempts.AT_REVIEWS, due
 
 
 def _could_preempt(state: State, ask: Ask) -> bool:

@@ -104,7 +104,11 @@ class Indexes:
 
     def _update_backlog(self, changes: Changes) -> None:
         backlog = self.backlog
-        leaves = {app.leaf: None for app in changes.apps if app.leaf}
+        backlog.walk.rebase(changes.leaves)
+        for leaf in changes.leaves:
+            if leaf.spec.policy.sort == "fair":  # Its applications' shares are of its guarantee.
+                changes.apps.update(dict.fromkeys(leaf.apps.values()))
+        leaves = changes.leaves | {app.leaf: None for app in changes.apps if app.leaf}
         for leaf in leaves:
             if leaf.spec.policy.sort == "stateaware":
                 self._pass_turn(leaf, changes)

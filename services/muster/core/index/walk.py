@@ -99,6 +99,11 @@ class Walk:
             else:
                 self._rekey(next(self._branches[queue] for queue in leaf.lineage if queue in self._branches))
 
+    def rebase(self, leaves: Iterable[Queue]) -> None:
+        """Their guarantees may have changed."""
+        for branch in filter(None, map(self._branches.get, leaves)):
+            branch.bases = ordering.share_bases(branch.queue)
+
     def reorder_all(self) -> None:
         self.reorder([queue for queue in self._branches if queue.priorities])
 
@@ -111,6 +116,8 @@ class Walk:
                 branch.priority = ordering.shown_priority(queue, self._highest_priority(branch))
                 by_priority = parent.queue.spec.policy.sort_by_priority
                 branch.key = ordering.queue_key(queue, branch.priority, branch.bases, self._state.capacity, by_priority)
+                if parent.queue.plan:
+                    branch.key = (not _is_owed_room(queue), *branch.key)
                 bisect.insort(siblings, (branch.key, branch))
             else:
                 branch.key = None
@@ -120,7 +127,7 @@ class Walk:
     def _highest_priority(branch: Branch) -> int:
         if not branch.children:
             return max(branch.queue.priorities)
-        if branch.queue.spec.policy.sort_by_priority:
+        if branch.queue.spec.policy.sort_by_priority and not branch.queue.plan:
             return branch.children[0][1].priority
         return max(child.priority for _, child in branch.children)
 
@@ -130,3 +137,11 @@ class Walk:
             self._branches = {
                 queue: branch for queue, branch in self._branches.items() if live.get(queue.name) is queue
             }
+
+
+def _is_owed_room(leaf: Queue) -> bool:
+    """A reservation that has not used up any type that it holds now goes before the rest of its queue."""
+    if leaf.spec.plan_part != "reserved":
+        return False
+    left = [amount - leaf.allocated.get(resource, 0) for resource, amount in leaf.spec.guaranteed.items() if amount]
+    return min(left, default=0) > 0

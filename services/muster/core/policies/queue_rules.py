@@ -1,6 +1,7 @@
 """Placement rules and ACLs: which queue takes an application."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 from muster.core.entities import Queue
@@ -20,6 +21,8 @@ class Rejected(Exception):
 
 def choose_queue(state: State, submit: AppSubmit) -> tuple[Queue, list[QueueSpec]]:
     """The leaf, or else its nearest existing ancestor with the queues to be created below that."""
+    if submit.reservation:
+        return _reserved_queue(state, submit.reservation, submit), []
     passed_over = []
     for rule in state.settings.rules:
         if path := _rule_path(state, rule, submit):
@@ -29,6 +32,25 @@ def choose_queue(state: State, submit: AppSubmit) -> tuple[Queue, list[QueueSpec
     if DEFAULT_QUEUE in state.queues and not _objection(state, DEFAULT_QUEUE, False, submit):
         return state.queues[DEFAULT_QUEUE], []
     raise Rejected("; ".join(dict.fromkeys(passed_over)) or "no placement rule gives it a queue")
+
+
+def _reserved_queue(state: State, reservation: str, submit: AppSubmit) -> Queue:
+    """No placement rule is asked. An application that comes early waits in the reservable queue itself."""
+    booking = state.bookings.get(reservation)
+    if booking is None or booking.definition.deadline + booking.shift_at(state.time) <= state.time:
+        raise Rejected(f"there is no live reservation {reservation!r}: it was never accepted, or has ended")
+    queue = state.queues[booking.plan.queue]
+    if submit.queue and qualified(submit.queue) not in (queue.name, booking.path.lower()):
+        raise Rejected(f"the reservation {reservation!r} is in {queue.name}, and not in {shorten(submit.queue)}")
+    if not may_submit(queue, submit.user, submit.groups):
+        raise Rejected(f"no ACL lets {submit.user} submit to {queue.name}")
+    return state.queues[booking.path] if booking.active else queue
+
+
+def qualified(queue: str) -> str:
+    """As users may name a queue: in any case, and with or without `root.`."""
+    path = queue.lower()
+    return path if path.partition(".")[0] == ROOT else f"{ROOT}.{path}"
 
 
 def _rule_path(state: State, rule: Rule, submit: AppSubmit) -> str | None:
@@ -107,15 +129,24 @@ def _objection(state: State, path: str, create: bool, submit: AppSubmit) -> str 
         return f"{path} is a parent queue"
     if queue.name == path and queue.draining:
         return f"the queue {path} is draining"
-    if not any(
-        _admits(acl, submit) for above in queue.lineage for acl in (above.spec.submit_acl, above.spec.admin_acl)
-    ):
+    if queue.spec.plan_part:
+        return f"{queue.name} belongs to a reservation, which an application must name to run there"
+    if not may_submit(queue, submit.user, submit.groups):
         return f"no ACL lets {submit.user} submit to {path}"
     return None
 
 
-def _admits(acl: Acl, submit: AppSubmit) -> bool:
-    return acl.everyone or submit.user in acl.users or any(group in acl.groups for group in submit.groups)
+def may_submit(queue: Queue, user: str, groups: Sequence[str]) -> bool:
+    submits = any(_admits(above.spec.submit_acl, user, groups) for above in queue.lineage)
+    return submits or may_administer(queue, user, groups)
+
+
+def may_administer(queue: Queue, user: str, groups: Sequence[str]) -> bool:
+    return any(_admits(above.spec.admin_acl, user, groups) for above in queue.lineage)
+
+
+def _admits(acl: Acl, user: str, groups: Sequence[str]) -> bool:
+    return acl.everyone or user in acl.users or any(group in acl.groups for group in groups)
 
 
 def _creation(state: State, path: str) -> tuple[Queue, list[QueueSpec]]:

@@ -101,6 +101,8 @@ def _own_reason(ask: Ask) -> WaitReason | None:
     app = ask.app
     if ask.ready:
         return None
+    if app.booking and app.early:
+        return WaitReason(kind=WaitKind.RESERVATION, blocker=app.booking.name)
     if app.in_phase(GangPhase.GATHERING) or app.in_phase(GangPhase.RESTARTING):
         wanted = sum(group.spec.count for group in app.groups)
         return WaitReason(kind=WaitKind.GANG_INCOMPLETE, blocker=app.name, used=app.placeholders, limit=wanted)

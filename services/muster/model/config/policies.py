@@ -16,7 +16,7 @@ QUOTA_DELAYS = ("quota.preemption.delay", "preemption.quota.delay")
 
 class Property(NamedTuple):
     field: str | None
-    """The field of Policy that it sets; None if Muster ignores it."""
+    """The field that it sets; None if Muster ignores it."""
     parse: Callable[[str], object]
     """Raises ValueError."""
 
@@ -24,7 +24,7 @@ class Property(NamedTuple):
         return self.parse(text.strip().lower())
 
 
-def _choice(**meanings: object) -> Callable[[str], object]:
+def choice(**meanings: object) -> Callable[[str], object]:
     def parse(text: str) -> object:
         if text not in meanings:
             raise ValueError(f"{quoted(text)} is not known: write {one_of(list(meanings))}")
@@ -33,11 +33,11 @@ def _choice(**meanings: object) -> Callable[[str], object]:
     return parse
 
 
-def _word(*words: str) -> Callable[[str], object]:
-    return _choice(**{word: word for word in words})
+def word(*words: str) -> Callable[[str], object]:
+    return choice(**{each: each for each in words})
 
 
-def _integer(lowest: int, highest: int) -> Callable[[str], int]:
+def integer(lowest: int, highest: int) -> Callable[[str], int]:
     def parse(text: str) -> int:
         if not re.fullmatch(r"[+-]?[0-9]{1,30}", text) or not lowest <= int(text) <= highest:
             raise ValueError(f"{quoted(text)} is no whole number from {lowest} to {highest}")
@@ -63,15 +63,15 @@ def _delay_or_off(text: str) -> int | None:
 
 
 PROPERTIES = {
-    "application.sort.policy": Property("sort", _word("fifo", "fair", "stateaware")),
-    "application.sort.priority": Property("sort_by_priority", _choice(enabled=True, disabled=False)),
-    "priority.policy": Property("priority_fence", _choice(default=False, fence=True)),
-    "priority.offset": Property("priority_offset", _integer(-(2**31), 2**31 - 1)),
-    PREEMPTION_POLICY: Property("preemption", _word("default", "fence", "disabled", "protected")),
+    "application.sort.policy": Property("sort", word("fifo", "fair", "stateaware")),
+    "application.sort.priority": Property("sort_by_priority", choice(enabled=True, disabled=False)),
+    "priority.policy": Property("priority_fence", choice(default=False, fence=True)),
+    "priority.offset": Property("priority_offset", integer(-(2**31), 2**31 - 1)),
+    PREEMPTION_POLICY: Property("preemption", word("default", "fence", "disabled", "protected")),
     "preemption.delay": Property("preemption_delay", _positive_delay),
     "starvation.delay": Property("starvation_delay", _delay_or_off),
     **dict.fromkeys(QUOTA_DELAYS, Property("quota_preemption_delay", lambda text: _delay_or_off(text) or None)),
-    "application.unschedasks.backoff": Property(None, _integer(0, 2**63 - 1)),
+    "application.unschedasks.backoff": Property(None, integer(0, 2**63 - 1)),
     "application.unschedasks.backoff.delay": Property(None, _delay_or_off),
 }
 

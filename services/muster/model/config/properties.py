@@ -1,8 +1,11 @@
 """A queue's or a template's `properties`."""
 
 from muster.model.config.findings import nearest, quoted
+from muster.model.config.plans import PLAN_PROPERTIES
 from muster.model.config.policies import PREEMPTION_POLICY, PROPERTIES, QUOTA_DELAYS
 from muster.model.config.values import Value
+
+_KNOWN = PROPERTIES | PLAN_PROPERTIES
 
 
 def read_properties(value: Value, *, preemption_disabled: bool) -> dict[str, str]:
@@ -20,24 +23,22 @@ def _check(name: str, entry: Value) -> bool:
     text = entry.text()
     if entry.is_collection:
         return False
-    if name not in PROPERTIES:
+    if name not in _KNOWN:
         _warn_of_unknown(name, entry)
         return True
     try:
-        PROPERTIES[name].read(text)
+        _KNOWN[name].read(text)
     except ValueError as error:
         entry.fault(f"{name}: {error}")
         return False
-    if PROPERTIES[name].field is None:
+    if _KNOWN[name].field is None:
         entry.warn(f"{name} is ignored: Muster tries an ask again only when something has changed, so needs no backoff")
     return True
 
 
 def _warn_of_unknown(name: str, entry: Value) -> None:
-    if name.startswith("reservation."):
-        entry.warn(f"{quoted(name)} has no effect: this release has no advance reservations")
-    elif entry.findings.takes_warnings:  # The search for a near name is too slow to do for nothing.
-        likely = nearest(name, tuple(PROPERTIES))
+    if entry.findings.takes_warnings:  # The search for a near name is too slow to do for nothing.
+        likely = nearest(name, tuple(_KNOWN))
         entry.warn(f"unknown property {quoted(name)} has no effect" + (f": did you mean {likely}?" if likely else ""))
 
 

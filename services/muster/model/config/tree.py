@@ -10,6 +10,7 @@ from muster.model.config import allowances, bounds
 from muster.model.config.acls import read_acl
 from muster.model.config.findings import Unreadable, quoted
 from muster.model.config.names import QUEUE_NAME_ADVICE, valid_queue_name
+from muster.model.config.plans import read_plan, warn_of_plan_in_template
 from muster.model.config.policies import configured_policy
 from muster.model.config.properties import read_properties
 from muster.model.config.resources import Ceiling, Resources, check_children, check_own, excesses, read_resources
@@ -143,6 +144,7 @@ def _spec(
         template=template,
         properties=properties,
         policy=policy,
+        plan=read_plan(fields["properties"], properties, resources.guaranteed.in_force(), leaf=leaf),
     )
 
 
@@ -153,6 +155,7 @@ def _read_template(value: Value, policy: Policy) -> Template | None:
     guaranteed, caps = read_resources(fields["resources"])
     for resource, amount, cap in excesses(guaranteed.amounts, caps.in_force()):
         guaranteed.source.warn(f"the template guarantees {resource} {amount}, but its max of {cap} is all a queue gets")
+    warn_of_plan_in_template(fields["properties"])
     template = Template(
         guaranteed=guaranteed.in_force(),
         max=caps.in_force(),

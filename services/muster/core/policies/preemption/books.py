@@ -48,6 +48,10 @@ class Books:
 
     def within_guarantee(self, leaf: Queue, size: Amounts) -> bool:
         """The leaf's own guarantee decides for the types that it names, and its ancestors' for the others."""
+        if leaf.spec.plan_part == "reserved" and self._base:
+            # These books try victims out. A reservation's right rests on its own use alone, which was checked before
+            # the search, and it must not lose its room because the members in the way are larger than it is.
+            return True
         for resource, amount in size.items():
             room = self.room([leaf] if resource in leaf.spec.guaranteed else leaf.lineage, resource)
             if room is not None and amount > room:

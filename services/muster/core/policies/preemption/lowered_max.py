@@ -42,7 +42,7 @@ def enforce(state: State, queue: Queue) -> Events:
 
 def _divide(queue: Queue, amount: Amounts) -> list[tuple[Queue, Amounts]]:
     """Among the leaves, at each level in proportion to the use above guarantee, rounded up."""
-    if queue.spec.leaf:
+    if not queue.children:
         return [] if is_shielded(queue) else [(queue, amount)]
     surplus = {child: {name: _surplus(child, name) for name in amount} for child in queue.children.values()}
     totals = {name: sum(each[name] for each in surplus.values()) for name in amount}
@@ -55,7 +55,7 @@ def _divide(queue: Queue, amount: Amounts) -> list[tuple[Queue, Amounts]]:
 
 def _surplus(queue: Queue, resource: str) -> int:
     above = max(0, used(queue).get(resource, 0) - queue.spec.guaranteed.get(resource, 0))
-    if queue.spec.leaf:
+    if not queue.children:
         return 0 if is_shielded(queue) else above
     return min(above, sum(_surplus(child, resource) for child in queue.children.values()))
 

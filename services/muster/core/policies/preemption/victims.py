@@ -14,7 +14,10 @@ def is_shielded(leaf: Queue) -> bool:
 
 
 def exposed_leaves(ask: Ask) -> dict[Queue, float]:
-    """The other leaves inside the ask's fence, each with the highest priority that it may take from them."""
+    """The other leaves inside the ask's fence, each with the highest priority that it may take from them.
+
+    An ask in a reservation passes every test of priority.
+    """
     leaves: dict[Queue, float] = {}
     priority, below = ask.spec.priority, None
     for queue in ask.leaf.lineage:
@@ -22,7 +25,7 @@ def exposed_leaves(ask: Ask) -> dict[Queue, float]:
         priority = policy.priority_offset + (0 if policy.priority_fence else priority)
         for child in queue.children.values():
             if child is not below:
-                leaves.update(_descend(child, priority))
+                leaves.update(_descend(child, math.inf if ask.app.booking else priority))
         if policy.preemption == "fence" or _is_exactly_full(queue):
             break
         below = queue
@@ -38,7 +41,7 @@ def _descend(queue: Queue, priority: float) -> Iterator[tuple[Queue, float]]:
     if not queue.allocated or (policy.priority_fence and policy.priority_offset > priority):
         return
     priority = math.inf if policy.priority_fence else priority - policy.priority_offset
-    if queue.spec.leaf and not is_shielded(queue):
+    if not queue.children and not is_shielded(queue):
         yield queue, priority
     for child in queue.children.values():
         yield from _descend(child, priority)
@@ -46,10 +49,31 @@ def _descend(queue: Queue, priority: float) -> Iterator[tuple[Queue, float]]:
 
 def is_over(books: Books, leaf: Queue, asker: Queue, size: Amounts) -> bool:
     """Whether `leaf` may lose a member to an ask of `size` in `asker`."""
+    if leaf.spec.plan_part == "reserved":
+        return books.is_over([leaf], size)  # A reservation does not answer for what others in its queue use.
+    if asker.spec.plan_part == "reserved" and _is_over_its_part(books, leaf, asker, size):
+        return True
     counted = [queue for queue in leaf.lineage if not asker.spec.guaranteed or queue not in asker.lineage]
     if not any(queue.spec.guaranteed for queue in counted) or books.is_over([leaf], size):
         return True
     return books.is_over(counted, size) and not _would_strike_back(books, leaf, asker, size)
+
+
+def _is_over_its_part(books: Books, leaf: Queue, asker: Queue, size: Amounts) -> bool:
+    """A plan's capacity is its queue's part of a cluster that is too small for all guarantees. To have that part, it
+    holds the others to theirs: to their guarantee scaled alike, and to nothing of a type that they are not guaranteed.
+    """
+    home = asker.parent
+    assert home and home.plan
+    apart = [queue for queue in leaf.lineage if queue not in home.lineage]
+    for resource in size.keys() & home.plan.capacity.keys():
+        whole, part = home.spec.guaranteed[resource], home.plan.capacity[resource]
+        promised = {queue: queue.spec.guaranteed[resource] for queue in apart if resource in queue.spec.guaranteed}
+        for queue, amount in (promised or {leaf: 0}).items():
+            due = amount - (whole - part) if leaf.parent is home else amount * part // whole
+            if books.used(queue).get(resource, 0) > max(0, due):
+                return True
+    return False
 
 
 def _would_strike_back(books: Books, leaf: Queue, asker: Queue, size: Amounts) -> bool:

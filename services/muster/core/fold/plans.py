@@ -1,0 +1,69 @@
+"""Events about plans and reservations."""
+
+from muster.core.plan import Booking, Plan, repeated, timeline_of
+from muster.core.state import State
+from muster.core.timeline import EMPTY, Operator, Timeline, merge
+from muster.model.events import PlanResized, ReservationBooked, ReservationRefused, ReservationStateChanged
+from muster.model.reservations import LIVE_STATES
+from muster.model.states import TimerKind
+
+
+def plan_resized(state: State, event: PlanResized) -> None:
+    state.plans[event.queue].capacity = event.capacity
+
+
+def reservation_booked(state: State, event: ReservationBooked) -> None:
+    plan, name, allocation = state.plans[event.queue], event.reservation, timeline_of(event.allocation)
+    if booking := state.bookings.get(name):
+        _take_out(state, booking)
+        booking.definition, booking.allocation, booking.rank = event.definition, allocation, event.rank
+    else:
+        booking = Booking(name, event.user, plan, event.definition, allocation, event.rank)
+        state.bookings[name] = plan.bookings[name] = booking
+    if booking.definition.period:
+        plan.recurring[name] = booking
+    else:
+        _change_loads(booking, Operator.ADD)
+
+
+def reservation_state_changed(state: State, event: ReservationStateChanged) -> None:
+    booking = state.bookings[event.reservation]
+    booking.active_until = event.active_until
+    if event.state not in LIVE_STATES:
+        _take_out(state, booking)
+        del state.bookings[booking.name], booking.plan.bookings[booking.name]
+        _remember(booking, state.time)
+
+
+def reservation_refused(state: State, event: ReservationRefused) -> None:
+    """It is in the log for the views, and leaves no trace in the engine."""
+
+
+def _take_out(state: State, booking: Booking) -> None:
+    for kind in (TimerKind.RESERVATION_FALLS, TimerKind.RESERVATION_RISES):
+        state.timers.set((kind, booking.name), None)
+    if booking.definition.period:
+        del booking.plan.recurring[booking.name]
+    else:
+        _change_loads(booking, Operator.SUBTRACT)
+
+
+def _change_loads(booking: Booking, how: Operator) -> None:
+    plan = booking.plan
+    plan.load = plan.load.changed(how, booking.allocation)
+    if own := plan.loads.pop(booking.user, EMPTY).changed(how, booking.allocation):
+        plan.loads[booking.user] = own
+
+
+def _remember(booking: Booking, now: int) -> None:
+    """What it held counts towards its user's average for one more window."""
+    plan, since = booking.plan, now - booking.plan.settings.window
+    intervals = repeated(booking.allocation, booking.shifts(since, now))
+    if held := Timeline.total((start, min(end, now), amounts) for start, end, amounts in intervals if start < now):
+        plan.spent[booking.user] = merge(plan.spent.pop(booking.user, EMPTY), held, Operator.ADD, since)
+    _forget(plan, since)
+
+
+def _forget(plan: Plan, since: int) -> None:
+    while (user := next(iter(plan.spent), None)) is not None and plan.spent[user].times[-1] <= since:
+        del plan.spent[user]

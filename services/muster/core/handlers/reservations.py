@@ -1,0 +1,137 @@
+"""Inputs about reservations. Each is planned and answered when it is read."""
+
+from muster.core.handlers.amounts import member_size
+from muster.core.plan import Booking, Plan
+from muster.core.policies.plans import admission, follower, validation
+from muster.core.policies.plans.effort import NoPlace, TooMuchWork
+from muster.core.policies.plans.sharing import Share
+from muster.core.policies.plans.suggestion import earliest_window
+from muster.core.policies.queue_rules import may_administer, may_submit, qualified
+from muster.core.state import Events, State
+from muster.model import limits
+from muster.model.base import microseconds, shorten
+from muster.model.config import valid_queue_name
+from muster.model.durations import format_duration
+from muster.model.events import ReservationBooked, ReservationRefused
+from muster.model.inputs import ReservationDelete, ReservationRequest, ReservationSubmit, ReservationUpdate
+from muster.model.refusals import Refusal, RefusalCode, Refused
+from muster.model.reservations import Definition, ReservationState, StageSpec, seconds
+
+
+def submit(state: State, input: ReservationSubmit) -> Events:
+    name, request = input.reservation, _definition(input)
+    if not valid_queue_name(name):
+        raise Refused(
+            RefusalCode.INVALID, f"{shorten(name)!r} is no reservation id: use 1 to 64 letters, digits and _ : # / @ -"
+        )
+    plan = _plan(state, input.queue)
+    if not may_submit(state.queues[plan.queue], input.user, input.groups):
+        raise Refused(RefusalCode.FORBIDDEN, f"no ACL lets {input.user} submit to {plan.queue}")
+    if known := state.bookings.get(name):
+        if (known.plan, known.user, known.definition) == (plan, input.user, request):
+            return
+        raise Refused(RefusalCode.DUPLICATE, f"{known.user} has a reservation {name!r} with another definition")
+    if len(state.bookings) >= limits.RESERVATIONS:
+        raise Refused(RefusalCode.NO_ROOM, f"the pool is at its limit of {limits.RESERVATIONS:,} reservations")
+    yield from _book(state, name, Share(plan, input.user), request)
+
+
+def record_refusal(state: State, input: ReservationSubmit, refusal: Refusal) -> Events:
+    if input.reservation not in state.bookings:
+        yield ReservationRefused(
+            reservation=input.reservation, queue=qualified(input.queue), user=input.user, reason=refusal.message
+        )
+
+
+def update(state: State, input: ReservationUpdate) -> Events:
+    booking = _changeable(state, input)
+    yield from _book(state, booking.name, Share(booking.plan, booking.user, [booking]), _definition(input))
+
+
+def delete(state: State, input: ReservationDelete) -> Events:
+    reason = f"deleted by {input.user}" + (f": {input.reason}" if input.reason else "")
+    yield from follower.end(state, _changeable(state, input), ReservationState.DELETED, reason)
+
+
+def _plan(state: State, queue: str) -> Plan:
+    path = qualified(queue)
+    if path in state.plans:
+        return state.plans[path]
+    if path in state.queues:
+        raise Refused(RefusalCode.INVALID, f"{path} takes no reservations: that needs reservation.enabled on a leaf")
+    raise Refused(RefusalCode.NOT_FOUND, f"there is no queue {shorten(path)}")
+
+
+def _changeable(state: State, input: ReservationUpdate | ReservationDelete) -> Booking:
+    booking = state.bookings.get(input.reservation)
+    if booking is None:
+        raise Refused(RefusalCode.NOT_FOUND, f"there is no live reservation {input.reservation!r}")
+    queue = state.queues[booking.plan.queue]
+    if input.user != booking.user and not may_administer(queue, input.user, input.groups):
+        raise Refused(
+            RefusalCode.FORBIDDEN,
+            f"{input.user} may not change {booking.name!r}: only its owner {booking.user} may, "
+            f"or an admin of {queue.name}",
+        )
+    return booking
+
+
+def _definition(input: ReservationRequest) -> Definition:
+    if len(input.stages) > limits.STAGES:
+        raise Refused(RefusalCode.INVALID, f"{len(input.stages)} stages are past the limit of {limits.STAGES}")
+    if input.period < 0:
+        raise Refused(RefusalCode.INVALID, "its period is below 0")
+    stages = tuple(
+        StageSpec(
+            size=member_size(f"stage {number}", stage.resources),
+            count=stage.count,
+            concurrency=stage.concurrency,
+            duration=microseconds(stage.duration),
+        )
+        for number, stage in enumerate(input.stages, start=1)
+    )
+    return Definition(
+        arrival=microseconds(input.arrival),
+        deadline=microseconds(input.deadline),
+        stages=stages,
+        interpreter=input.interpreter,
+        period=microseconds(input.period),
+        priority=input.priority,
+    )
+
+
+def _book(state: State, name: str, share: Share, definition: Definition) -> Events:
+    plan = share.plan
+    validation.check(state, plan, definition)
+    request = validation.without_hopeless_stages(state, plan, definition)
+    try:
+        validation.check_length(request)
+        allocation = admission.allocate(share, request, state.time)
+    except TooMuchWork as error:
+        raise Refused(RefusalCode.TOO_MUCH_WORK, str(error)) from None
+    except NoPlace as error:
+        limit = str(error) or admission.lack_of_room(share, request, state.time)
+        raise Refused(RefusalCode.NO_ROOM, f"{limit}; {_advice(share, request, state.time)}") from None
+    others = (booking for booking in plan.recurring.values() if booking.name != name)
+    validation.check_recurrence(others, allocation, request.period)
+    yield ReservationBooked(
+        reservation=name,
+        queue=plan.queue,
+        user=share.user,
+        definition=definition,
+        allocation=allocation.intervals(),
+        rank=state.next_seq,  # That of the answer, which goes before the first event.
+    )
+    yield from follower.follow(state, state.bookings[name])
+
+
+def _advice(share: Share, request: Definition, now: int) -> str:
+    found = earliest_window(share, request, now)
+    if found is None:
+        return "no other window was found that would do"
+    start, end = found
+    whole_seconds = microseconds(round(seconds(start - now)))
+    return (
+        f"the earliest window that would do is from {seconds(start)} to {seconds(end)} "
+        f"(in {format_duration(whole_seconds)}, for {format_duration(end - start)})"
+    )
