@@ -123,3 +123,27 @@ def test_steps_inherit_from_the_file_and_flags_override_it(job_file):
 def test_a_fault_in_a_file_is_told_with_its_line(job_file, text, fault):
     result = attempt(job_file(text))
     assert (result.exit_code, fault in result.stderr) == (1, True), result.stderr
+
+
+def test_a_constraint_and_one_per_node_are_joined():
+    (ask,) = described("--count 3 --constraint 'zone in (a, b)' --one-per-node -- true")["asks"]
+    assert ask["constraint"] == "AND(zone in (a, b):NOTIN,NODE,one-per-node)"
+    assert ask["allocationTags"] == ["one-per-node"]
+
+
+def test_in_a_gang_they_bind_the_placeholders(job_file):
+    submit = described(job_file("command: [echo]\ngang: true\ncount: 2\nonePerNode: true\nconstraint: zone=a"))
+    assert submit["taskGroups"][0]["constraint"] == "AND(zone=a:NOTIN,NODE,one-per-node)"
+    assert "constraint" not in submit["asks"][0]
+
+
+def test_a_placement_spec_makes_a_step_of_each_part():
+    asks = described("--placement-spec 'zk(3),NOTIN,NODE,zk:web(2)' -- true")["asks"]
+    found = [(ask["ask"], ask["count"], ask["allocationTags"], ask.get("constraint")) for ask in asks]
+    assert found == [("zk", 3, ["zk"], "NOTIN,NODE,zk"), ("web", 2, ["web"], None)]
+
+
+@pytest.mark.parametrize("flag", ["--constraint a=1,b=2", "--placement-spec x(1),a=1,b=2"])
+def test_a_bad_constraint_is_pointed_at(flag):
+    result = attempt(f"{flag} -- true")
+    assert (result.exit_code, "position" in result.output) == (2, True)

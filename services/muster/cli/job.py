@@ -3,18 +3,21 @@
 import re
 import secrets
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from muster.client.account import own_groups, own_user
 from muster.model import limits
 from muster.model.base import SECOND, MusterError, shorten
+from muster.model.constraints import ConstraintError, parse_constraint
 from muster.model.durations import parse_duration
 from muster.model.inputs import AppSubmit, AskFields, TaskGroup
+from muster.model.placement_spec import Part, parse_placement_spec
 from muster.model.quantities import DEVICE, GPU, MEMORY, VCORE, parse_quantity
 
 ONLY_STEP = "main"
+SPREAD_TAG = "one-per-node"
 LEAST_MEMORY = 2**20
 STATE_AWARE_OFF = "application.stateaware.disable"
 
@@ -37,6 +40,8 @@ class Step:
     grace_period: float = 30.0
     retries: int = 0
     priority: int = 0
+    constraint: str | None = None
+    allocation_tags: tuple[str, ...] = ()
     working_dir: str = "."
     env: Mapping[str, str] = field(default_factory=dict)
     secret_env: Mapping[str, str] = field(default_factory=dict)
@@ -49,6 +54,7 @@ class Job:
     queue: str | None = None
     gang: bool = False
     gang_timeout: float | None = None
+    one_per_node: bool = False
     tags: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -89,6 +95,24 @@ def read_seconds(least: float, text: str) -> float:
     return seconds
 
 
+def read_constraint(text: str) -> str:
+    try:
+        parse_constraint(text)
+    except ConstraintError as error:
+        raise ValueError(str(error)) from None
+    return text
+
+
+def read_spec(text: str) -> list[Part]:
+    try:
+        parts = parse_placement_spec(text)
+    except ConstraintError as error:
+        raise ValueError(str(error)) from None
+    if len({part.tag for part in parts}) < len(parts) or any(part.members == 0 for part in parts):
+        raise ValueError("each part needs a tag of its own, and a count of at least 1")
+    return parts
+
+
 STEP_SETTINGS: dict[str, Callable[[str], object]] = {
     "cpu": partial(read_quantity, VCORE),
     "memory": partial(read_quantity, MEMORY),
@@ -99,6 +123,7 @@ STEP_SETTINGS: dict[str, Callable[[str], object]] = {
     "grace_period": partial(read_seconds, 0),
     "retries": partial(read_whole, 0, limits.RETRIES),
     "priority": partial(read_whole, -(2**31), 2**31 - 1),
+    "constraint": read_constraint,
     "working_dir": str,
 }
 JOB_SETTINGS: dict[str, Callable[[str], object]] = {
@@ -126,7 +151,11 @@ def submission_of(job: Job, id: str | None = None) -> AppSubmit:
         raise MusterError("only a gang has a gang timeout: add --gang")
     if job.gang and (conflict := next(filter(None, (gang_conflict(step, steps[0]) for step in steps)), None)):
         raise MusterError(conflict)
-    asks = tuple(_ask(name, step, job.gang) for name, step in job.steps.items())
+    named = {
+        name: narrowed(step, f"NOTIN,NODE,{SPREAD_TAG}", SPREAD_TAG) if job.one_per_node else step
+        for name, step in job.steps.items()
+    }
+    asks = tuple(_ask(name, step, job.gang) for name, step in named.items())
     # A stateaware queue waits for a second member, or else for five minutes, before it starts another application.
     starts_alone = sum(min(step.count, step.max_parallel or step.count) for step in steps if not step.after) == 1
     return AppSubmit(
@@ -140,11 +169,30 @@ def submission_of(job: Job, id: str | None = None) -> AppSubmit:
         asks=asks,
         auto_complete=True,
         priority=max(step.priority for step in steps) if job.gang else 0,
-        task_groups=tuple(_task_group(ask) for ask in asks if job.gang),
+        task_groups=tuple(_task_group(ask, named[ask.ask]) for ask in asks if job.gang),
         gang_scheduling_style="Hard" if job.gang else None,
         placeholder_timeout_in_seconds=(job.gang_timeout or limits.SPAN_SECONDS) if job.gang else None,
         gang_retries=steps[0].retries if job.gang else None,
     )
+
+
+def narrowed(step: Step, constraint: str | None, tag: str | None) -> Step:
+    """With one more constraint and one more allocation tag."""
+    both = [text for text in (step.constraint, constraint) if text and text.strip()]
+    joined = f"AND({':'.join(both)})" if len(both) > 1 else next(iter(both), None)
+    return replace(step, constraint=joined, allocation_tags=(*step.allocation_tags, *filter(None, [tag])))
+
+
+def with_spec(job: Job, parts: list[Part]) -> Job:
+    """Each part of a placement spec becomes a step that runs the job's one command."""
+    if len(job.steps) > 1:
+        raise MusterError("a placement spec makes the steps itself, so it cannot go with a file that has several")
+    ((name, step),) = job.steps.items()
+    steps = {
+        part.tag or name: replace(narrowed(step, part.constraint, part.tag), count=part.members or step.count)
+        for part in parts
+    }
+    return replace(job, steps=steps)
 
 
 def fresh_name(after: str) -> str:
@@ -161,6 +209,9 @@ def _ask(name: str, step: Step, in_gang: bool) -> AskFields:
         count=step.count,
         priority=step.priority,
         task_group=name if in_gang else None,
+        # A gang's members take both from their task group.
+        constraint=None if in_gang else step.constraint,
+        allocation_tags=() if in_gang else step.allocation_tags,
         time_limit=step.time_limit,
         retries=0 if in_gang else step.retries,
         requeue=True,
@@ -174,5 +225,11 @@ def _ask(name: str, step: Step, in_gang: bool) -> AskFields:
     )
 
 
-def _task_group(ask: AskFields) -> TaskGroup:
-    return TaskGroup(name=ask.ask, min_member=ask.count, min_resource=ask.resources)
+def _task_group(ask: AskFields, step: Step) -> TaskGroup:
+    return TaskGroup(
+        name=ask.ask,
+        min_member=ask.count,
+        min_resource=ask.resources,
+        constraint=step.constraint,
+        allocation_tags=step.allocation_tags,
+    )

@@ -38,7 +38,7 @@ def _key(setting: str) -> str:
 
 
 _SHARED_KEYS = (*map(_key, STEP_SETTINGS), "env", "secretEnv", "command")
-_JOB_KEYS = (*map(_key, JOB_SETTINGS), "gang", "tags", "steps")
+_JOB_KEYS = (*map(_key, JOB_SETTINGS), "gang", "onePerNode", "tags", "steps")
 
 
 def read_job_file(path: Path) -> Job:
@@ -65,6 +65,7 @@ def _job(top: Value) -> Job:
     job = Job(
         steps=steps or {ONLY_STEP: shared},
         gang=fields["gang"].flag(),
+        one_per_node=fields["onePerNode"].flag(),
         tags=_pairs(fields["tags"], read_name),
         **_settings(fields, JOB_SETTINGS),
     )

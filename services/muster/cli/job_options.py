@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from muster.cli.job import JOB_SETTINGS, STEP_SETTINGS, Job, read_name, read_variable
+from muster.cli.job import JOB_SETTINGS, STEP_SETTINGS, Job, read_name, read_spec, read_variable, with_spec
 from muster.cli.options import F, option
 
 
@@ -71,6 +71,14 @@ def job_options(command: F) -> F:
         _setting("--grace-period", "TIME", "The time between SIGTERM and SIGKILL; 30s by default."),
         _setting("--retries", "N", "Further attempts after a failure. Preemption and a lost node use none."),
         _setting("--priority", "N", "Higher goes first."),
+        _setting("--constraint", "EXPRESSION", "Where members may go, such as 'gpu.model in (A100, H100)'."),
+        run_option("--one-per-node", is_flag=True, help="No two members of the job share a node."),
+        run_option(
+            "--placement-spec",
+            type=_ReadBy(read_spec),
+            metavar="SPEC",
+            help="Steps in YARN's shorthand, such as 'zk(3),NOTIN,NODE,zk'.",
+        ),
         _setting("--working-dir", "FOLDER", "Where it runs, on the node. By default, the current folder."),
         _pairs("--env", _variable, "NAME[=VALUE]", "Set a variable, or pass yours on. It stays in the log for ever."),
         _pairs("--secret-env", _secret, "NAME[=SECRET]", "Set a variable to a secret that the node keeps."),
@@ -88,4 +96,6 @@ def with_flags(job: Job, flags: dict[str, Any]) -> Job:
         name: replace(step, **for_steps, env={**step.env, **env}, secret_env={**step.secret_env, **secret_env})
         for name, step in job.steps.items()
     }
-    return replace(job, **for_job, steps=steps, gang=job.gang or flags["gang"], tags={**job.tags, **dict(flags["tag"])})
+    switches = {name: getattr(job, name) or flags[name] for name in ("gang", "one_per_node")}
+    job = replace(job, **for_job, **switches, steps=steps, tags={**job.tags, **dict(flags["tag"])})
+    return with_spec(job, flags["placement_spec"]) if flags["placement_spec"] else job
