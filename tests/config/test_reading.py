@@ -135,7 +135,7 @@ def test_rules_keep_their_parents_and_filters():
 def test_listed_weights_replace_the_default_ones():
     assert settings("").node_weights == {"memory": 1.0, "vcore": 1.0}
     found = settings("nodesortpolicy: {type: fragmentation, resourceweights: {gpu: 2.5}}")
-    assert (found.node_order, found.node_weights) == ("binpacking", {GPU: 2.5})
+    assert (found.node_order, found.node_weights) == ("fragmentation", {GPU: 2.5})
 
 
 def test_preemption_switches():

@@ -146,7 +146,6 @@ WARNINGS = {
     "backoff is ignored": queue("properties: {application.unschedasks.backoff: 3}"),
     "checksum is ignored": f"checksum: abc\n{file()}",
     "usergroupresolver is ignored": file(partition="usergroupresolver: {type: os}"),
-    "as for binpacking": file(partition="nodesortpolicy: {type: fragmentation}"),
     "no ACL admits anyone": "partitions: [{queues: [{name: a}]}]",
     "is left out": queue("submitacl: 1st"),
     "is read as groups": queue("submitacl: 'kim, lee'"),

@@ -1,3 +1,5 @@
+import pytest
+
 from muster.model import events
 from tests.core.cluster import config, do, finish, job, node, queue
 
@@ -36,3 +38,22 @@ def test_a_reload_changes_the_node_order_at_once(cluster):
     cluster.given(node("a", cpu=4), node("b", cpu=4), job("x", 3))
     cluster.at(1, config(queue("default"), nodesortpolicy={"type": "binpacking"}), job("y", 3))
     assert (cluster.nodes_of("x"), cluster.nodes_of("y")) == (["a", "b", "a"], ["a", "a", "b"])
+
+
+def packed(order):
+    return config(queue("default"), nodesortpolicy={"type": order})
+
+
+@pytest.mark.parametrize(("order", "placed"), [("fair", 1), ("fragmentation", 2)])
+def test_fragmentation_keeps_cores_free_where_gpus_need_them(cluster, order, placed):
+    cluster.given(packed(order), node("gpus", cpu=16, gpu=2), node("plain", cpu=10))
+    cluster.given(job("seen", cpu=8, gpu=1, duration=1)).at(5, job("cores", cpu=4)).at(6, job("train", 2, 8, gpu=1))
+    cluster.has("train", allocated=placed)
+
+
+@pytest.mark.parametrize(("order", "device"), [("binpacking", 1), ("fragmentation", 0)])
+def test_fragmentation_leaves_on_each_device_what_the_members_seen_so_far_can_use(cluster, order, device):
+    """0.7 and 0.45 are free. A share of 0.2 on the fuller device would leave too little there for one of 0.45."""
+    cluster.given(packed(order), node("n1", cpu=99, gpu=2), job("seen", 16, gpu=0.45, duration=0))
+    cluster.at(1, job("a", gpu=0.3)).at(2, job("block", gpu=0.7, duration=2)).at(3, job("b", gpu=0.55))
+    assert devices(cluster.at(9, job("small", gpu=0.2)), "small") == [(device,)]

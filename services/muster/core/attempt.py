@@ -40,8 +40,8 @@ class Attempts:
         state, size = self._state, traits.size
         blocker = quotas.in_the_way(state, ask, size, traits.caps) if traits.caps else None
         fits_cluster = blocker is None and quotas.fits_cluster(state, size)
-        if fits_cluster and (slot := self._nodes.find(size, traits.time_limit, traits.rule)):
-            return place(state, ask, slot.node, slot.room.choose_devices(size))
+        if fits_cluster and (spot := self._nodes.choose(size, traits.time_limit, traits.rule)):
+            return place(state, ask, *spot)
         if self.may_preempt(traits) and (choices := self._choose_victims(ask, traits, decided)):
             return claims.preempt(state, choices)
         return self._behind_quota(cohort, blocker) if blocker else self._short_of_nodes(cohort, fits_cluster)

@@ -14,6 +14,7 @@ from muster.core.entities import Node
 from muster.core.index.census import Census
 from muster.core.index.ranking import Journal, Rank, Ranking
 from muster.core.policies.constraints import Counts, Rule, is_few
+from muster.core.policies.fragmentation import Conditions, devices_for
 from muster.core.policies.node_order import NodeOrder
 from muster.core.policies.outlook import UNKNOWN, Outlook, Window, window
 from muster.core.room import Room, Size
@@ -55,6 +56,7 @@ class NodeIndex:
         """The cursor, how much of `_improved` it has seen, and how much of the census."""
         self._improved: Journal[Slot] = Journal()
         self._changed: Journal[Node] = Journal()
+        self._conditions: tuple[Conditions | None, int] = (None, 0)
         self._memo: tuple[Hashable, int, object] = (None, 0, None)
         self._rankings: dict[Hashable, Ranking] = {}
 
@@ -137,6 +139,31 @@ class NodeIndex:
                 if (best is None or slot[:2] < best[:2]) and self.counts.allows(rule, slot.node):
                     best = slot
         return best
+
+    def choose(self, size: Size, time_limit: int | None, rule: Rule | None) -> tuple[Node, tuple[int, ...]] | None:
+        """Where a member goes, with its devices."""
+        first = self.find(size, time_limit, rule)
+        if first is None or self._state.settings.node_order != "fragmentation":
+            return (first.node, first.room.choose_devices(size)) if first else None
+        conditions = self._read_conditions()
+        best, room = conditions.best(size, lambda node: self.counts.allows(rule, node)), None
+        for slot in self.backfill_fits(size, time_limit) if self.kept else ():
+            option = conditions.worth.option(conditions.worth.condition(slot.node, slot.room), size)
+            if option and self.counts.allows(rule, slot.node) and (best is None or (option, *slot[:3]) < best):
+                best, room = (option, *slot[:3]), slot.room
+        assert best
+        return best[3], devices_for(room or self.slots[best[3]].room, size, best[0])
+
+    def _read_conditions(self) -> Conditions:
+        (conditions, mark), profile = self._conditions, self._state.sightings.profile
+        changed = self._changed.since(mark)
+        if conditions is None or changed is None or conditions.worth.profile is not profile or conditions.is_bloated:
+            conditions, changed = Conditions(profile), list(self.unkept)
+        for node in dict.fromkeys(changed):
+            slot = self.unkept.get(node)
+            conditions.file(node, slot.room if slot else None, slot.score if slot else 0)
+        self._conditions = (conditions, self._changed.end)
+        return conditions
 
     def is_full(self, size: Size, time_limit: int | None) -> bool:
         """`find` would give nothing, whatever the rule."""

@@ -1,4 +1,4 @@
-"""`fair` and `binpacking`: nodes by how much of them is in use."""
+"""`fair` and `binpacking`: nodes by how much of them is in use. `fragmentation` breaks its ties as `binpacking`."""
 
 import math
 from fractions import Fraction
@@ -16,7 +16,7 @@ class NodeOrder:
         weights = {resource: Fraction(str(weight)) for resource, weight in settings.node_weights.items() if weight}
         scale = math.lcm(*(weight.denominator for weight in weights.values()))
         self._weights = {resource: int(weight * scale) for resource, weight in weights.items()}
-        self._sign = -1 if settings.node_order == "binpacking" else 1
+        self._sign = 1 if settings.node_order == "fair" else -1
         self._terms: dict[Size, tuple[list[tuple[str, int, int]], int]] = {}
 
     def score(self, capacity: Size, free: Room) -> float:

@@ -80,11 +80,8 @@ def _read_settings(fields: Fields, tree: Tree) -> PoolSettings:
     )
 
 
-def _read_node_order(value: Value) -> Literal["fair", "binpacking"]:
-    order = value.word("fair", "binpacking", "fragmentation")
-    if order == "fragmentation":
-        value.warn("this release has no fragmentation order: nodes are ordered as for binpacking")
-    return "fair" if order in (None, "fair") else "binpacking"
+def _read_node_order(value: Value) -> Literal["fair", "binpacking", "fragmentation"]:
+    return value.word("fair", "binpacking", "fragmentation") or "fair"
 
 
 def _read_weight(value: Value) -> float:
