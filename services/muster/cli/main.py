@@ -35,6 +35,7 @@ COMMANDS = {
     "cordon": Listing("orders", "Keep new work off nodes."),
     "uncordon": Listing("orders", "Let cordoned nodes take work again."),
     "simulate": Listing("simulate", "Run a scenario or a trace in simulated time."),
+    "convert": Listing("convert", "Write a trace as a scenario."),
     "config": Listing("config", "Check a queues.yaml, or put it in force."),
     "publish": Listing("publish", "Send a scenario or a trace to a pool."),
     "watch": Listing("watch", "Follow the states of applications."),
