@@ -4,11 +4,12 @@ from muster.model.base import SECOND
 from muster.model.inputs import AppSubmit, AskAdd, NodeAdd
 from muster.model.parsing import parse_json
 from muster.model.quantities import GPU
-from muster.simulator.readers import ReadError, read_workload
+from muster.simulator.readers import ReadError, read_trace, read_workload
+from muster.simulator.trace import Reading
 
 PODS = """\
 name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec,qos,pod_phase,creation_time,deletion_time,scheduled_time
-wide,8000,2048,10,1000,A1|B2,LS,Running,130,500,140
+wide,8000,2048,10,1000,A1|B2|A1,LS,Running,130,500,140
 share,500,0,1,50,,BE,Failed,100,160,100
 never,1000,64,0,0,,Burstable,Pending,130,175,
 """
@@ -32,23 +33,30 @@ def parsed(workload):
 def pod(at, name, resources, **ask):
     return [
         (at, AppSubmit(app=name, user="openb", auto_complete=True)),
-        (at, AskAdd(app=name, ask="pod", resources=resources, **ask)),
+        (at, AskAdd(app=name, ask="pod", resources=resources, requeue=True, **ask)),
     ]
 
 
 def test_nodes_and_pods_become_inputs(read):
     workload = read(PODS, NODES)
-    fancy = {"vcore": "9500m", "memory": "4096Mi", GPU: "2"}
+    wide = {"vcore": 8, "memory": "2048Mi", GPU: 10}
+    fancy = {"vcore": "9500m", "memory": "4096Mi", GPU: 2}
     assert parsed(workload) == [
-        (0, NodeAdd(node="plain", capacity={"vcore": "4000m", "memory": "1024Mi"})),
+        (0, NodeAdd(node="plain", capacity={"vcore": 4, "memory": "1024Mi"})),
         (0, NodeAdd(node="fancy", capacity=fancy, attributes={"model": "A1"})),
-        *pod(0, "share", {"vcore": "500m", GPU: "0.05"}, priority=0, duration=60),
-        *pod(30, "wide", {"vcore": "8000m", "memory": "2048Mi", GPU: "10"}, priority=2, duration=360),
-        *pod(30, "never", {"vcore": "1000m", "memory": "64Mi"}, priority=1, duration=45),
+        *pod(0, "share", {"vcore": "500m", GPU: 0.05}, priority=0, duration=60),
+        *pod(30, "wide", wide, priority=2, duration=360, constraint="model in (A1, B2)"),
+        *pod(30, "never", {"vcore": 1, "memory": "64Mi"}, priority=1, duration=45),
     ]
-    never_scheduled, gpu_spec = workload.warnings
+    (never_scheduled,) = workload.warnings
     assert "1 of the pods were never scheduled" in never_scheduled
-    assert "1 of the pods have a gpu_spec" in gpu_spec
+
+
+def test_pods_that_never_ran_can_be_left_out(tmp_path):
+    (tmp_path / "pods").write_text(PODS + "instant,1,1,0,0,,BE,Failed,100,101,101\n")
+    trace = read_trace(tmp_path / "pods", Reading(unscheduled=False))
+    assert [pod.name for pod in trace.jobs] == ["wide", "share"]
+    assert trace.skipped == {"never scheduled (--unscheduled keeps them)": 1, "deleted before it ran": 1}
 
 
 def test_a_list_without_times_is_submitted_at_once_and_never_ends(read):
@@ -80,7 +88,7 @@ def test_unusable_rows_are_counted_by_reason(read):
     workload = read(PODS + "\n".join([*rows, PODS.splitlines()[0]]))
     assert workload.inputs == read(PODS).inputs
     assert workload.skipped == {
-        "deleted before it was scheduled": 1,
+        "deleted before it ran": 1,
         "no cpu_milli": 1,
         "asks for nothing": 1,
         "too few columns": 2,
@@ -97,7 +105,7 @@ def test_unusable_rows_are_counted_by_reason(read):
         ("BE", "Gold", "line 3: qos is 'Gold'"),
         ("share", '"share', "line 3: not CSV"),
         ("never", "n\N{LATIN SMALL LETTER E WITH ACUTE}ver", "line 4: this is not Unicode"),
-        ("175", "1750000000000", "line 4: a time is past the limit"),
+        ("175", "1750000000000", "line 4: deletion_time .* past the limit"),
         ("memory_mib", "memory", "line 1: the header lacks memory_mib"),
         ("pod_phase", "qos", "line 1: 2 columns are named qos"),
     ],

@@ -1,8 +1,10 @@
 """A log in a few figures."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from typing import Any
 
+from muster.audit.accounts import Accounts, Usage, lineage
 from muster.audit.integral import Integral
 from muster.audit.waits import JobRecord, makespan, waiting_figures, widest_figures
 from muster.model import events
@@ -15,9 +17,10 @@ class Summary:
     def __init__(self) -> None:
         self.jobs: list[JobRecord] = []
         self._live: dict[int, JobRecord] = {}
-        self._placements = self._refused = self._running = 0
+        self._placements = self._refused = self._last_release = 0
         self._nodes: dict[str, Amounts] = {}
-        self._capacity, self._used = Integral(), Integral()
+        self._guarantees: dict[str, Amounts] = {}
+        self._capacity, self._accounts = Integral(), Accounts()
         self._offered_before: Amounts | None = None
         """The integral of capacity at the first submission."""
         self._offered_at_last_release: Amounts | int = 0
@@ -27,6 +30,8 @@ class Summary:
             events.AppStateChanged: self._changed,
             events.AskAdded: self._asked,
             events.MembersPlaced: self._placed,
+            events.MembersStopping: self._stopping,
+            events.QueueDefined: self._queue_defined,
             events.MembersReleased: self._released,
             events.NodeAdded: self._node_sized,
             events.NodeUpdated: self._node_sized,
@@ -38,23 +43,43 @@ class Summary:
             observer(entry.time, entry.event)
 
     def render(self, now: int) -> dict[str, Any]:
-        used = self._used.until(now)
-        shares = {name: used.get(name, 0) / amount for name, amount in sorted(self.offered(now).items()) if amount > 0}
+        """Shares are of the time from the first submission to the last release, or to now if work still runs."""
+        end = now if self._accounts.running else self._last_release
+        offered = self._capacity.until(now) if self._accounts.running else dict(self._offered_until_last_release())
+        add(offered, self._offered_before or {}, -1)
+        span = end - self.jobs[0].submitted if self.jobs else 0
+
+        def breakdown(groups: Callable[[str | None, str], Iterable[str]]) -> dict[str, tuple[dict[str, Any], Usage]]:
+            jobs, usage = defaultdict(list), self._accounts.grouped(now, groups)
+            for job in self.jobs:
+                for group in groups(job.queue, job.user):
+                    jobs[group].append(job)
+            return {
+                name: (waiting_figures(jobs[name]) | usage[name].figures(offered), usage[name]) for name in sorted(jobs)
+            }
+
         return {
             **waiting_figures(self.jobs),
             **widest_figures(self.jobs),
             "makespan": makespan(self.jobs),
             "placements": self._placements,
             "refused": self._refused,
-            "utilisation": shares.get(VCORE, max(shares.values(), default=None)),
-            "utilisationByResource": shares,
+            **self._accounts.grouped(now, lambda queue, user: ["all"])["all"].figures(offered),
+            "byQueue": {
+                queue: figures | {"guaranteeShare": self._guarantee_share(queue, usage, span)}
+                for queue, (figures, usage) in breakdown(lambda queue, user: lineage(queue)).items()
+            },
+            "byUser": {user: figures for user, (figures, _) in breakdown(lambda queue, user: [user]).items()},
         }
 
-    def offered(self, now: int) -> Amounts:
-        """Capacity times microseconds, from the first submission to the last release, or to now if work still runs."""
-        offered = self._capacity.until(now) if self._running else dict(self._offered_until_last_release())
-        add(offered, self._offered_before or {}, -1)
-        return offered
+    def _guarantee_share(self, queue: str, usage: Usage, span: int) -> float | None:
+        """Mean use over the guarantee, of the resource for which that is highest."""
+        guaranteed = self._guarantees.get(queue, {}) if span > 0 else {}
+        shares = (usage.used.get(name, 0) / (amount * span) for name, amount in guaranteed.items() if amount)
+        return max(shares, default=None)
+
+    def _queue_defined(self, time: int, event: events.QueueDefined) -> None:
+        self._guarantees[event.spec.path] = event.spec.guaranteed
 
     def _answered(self, time: int, event: events.InputAnswered) -> None:
         self._refused += event.refusal is not None and event.repeats is None
@@ -85,17 +110,18 @@ class Summary:
             job.started = time
         job.placed += count
         self._placements += count
-        self._running += count
-        self._used.change(time, job.sizes[event.ask_id], count)
+        self._accounts.placed(time, job, event)
+
+    def _stopping(self, time: int, event: events.MembersStopping) -> None:
+        self._accounts.stopping(self._live[event.submission], event.reason)
 
     def _released(self, time: int, event: events.MembersReleased) -> None:
         if event.placeholder:
             return
         job, count = self._live[event.submission], len(event.placements)
         job.placed -= count
-        self._running -= count
-        job.last_release = self._offered_at_last_release = time
-        self._used.change(time, job.sizes[event.ask_id], -count)
+        job.last_release = self._last_release = self._offered_at_last_release = time
+        self._accounts.released(time, job, event)
         self._close_if_over(event.submission, job)
 
     def _close_if_over(self, submission: int, job: JobRecord) -> None:

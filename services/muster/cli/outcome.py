@@ -1,11 +1,12 @@
 """The outcome of a simulation or a replay, for people."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import click
 
+from muster.audit.sheets import Sheet, group_sheet, overall_sheet
 from muster.cli.options import print_table
 from muster.cli.text import counted
 from muster.model.base import shorten
@@ -59,12 +60,21 @@ class Setbacks:
             reasons[reason] += 1
 
 
-def print_outcome(outcome: Mapping[str, Any], setbacks: Setbacks) -> None:
+def print_outcome(outcome: Mapping[str, Any], setbacks: Setbacks, *, each_app: bool = True) -> None:
     queues = [[name, _amounts(row["allocated"]), _amounts(row["pending"])] for name, row in outcome["queues"].items()]
-    _section("Queues", ["Queue", "Allocated", "Pending"], sorted(queues), limit=5 * TABLE_ROWS)
-    _print_apps(outcome["apps"])
+    if each_app or any(allocated or pending for _, allocated, pending in queues):
+        _section("Queues", ["Queue", "Allocated", "Pending"], sorted(queues), limit=5 * TABLE_ROWS)
+    if each_app:
+        _print_apps(outcome["apps"])
     _section("Refusals and rejections", ["Count", "Input", "Answer", "Reason"], setbacks.rows(), limit=4 * TABLE_ROWS)
+    for title, key in (("Queue", "byQueue"), ("User", "byUser")):
+        if len(outcome["summary"][key]) > 1 or not each_app:
+            print_sheet(f"Jobs by {title.lower()}", group_sheet(title, outcome["summary"], key))
     _section("Summary", ["Figure", "Value"], _summary(outcome))
+
+
+def print_sheet(title: str, sheet: Sheet, text_columns: int = 1) -> None:
+    _section(title, sheet.columns, sheet.rows, numeric=sheet.columns[text_columns:])
 
 
 def _print_apps(apps: _Rows) -> None:
@@ -84,33 +94,25 @@ def _remark(app: Mapping[str, Any]) -> str | None:
 
 def _summary(outcome: Mapping[str, Any]) -> list[list[str]]:
     summary, nodes = outcome["summary"], outcome["nodes"].values()
-    shares = summary["utilisationByResource"]
     states = Counter(app["state"] for app in outcome["apps"].values())
     by_state = ", ".join(f"{count:,} {state}" for state, count in states.most_common())
     return [
         ["Nodes", f"{len(nodes):,} ({sum(bool(node['allocated']) for node in nodes):,} in use)"],
-        ["Jobs", f"{summary['jobs']:,}" + (f" ({by_state})" if by_state else "")],
-        ["Finished", f"{summary['finished']:,}"],
-        ["Placements", f"{summary['placements']:,}"],
-        ["Refused inputs", f"{summary['refused']:,}"],
-        ["Mean wait", _figure(summary["meanWait"], "{:,.1f} s")],
-        ["Mean bounded slowdown", _figure(summary["meanBoundedSlowdown"], "{:,.2f}")],
-        ["Utilisation", ", ".join(f"{resource} {share:.1%}" for resource, share in shares.items()) or "-"],
+        ["Applications", by_state or "none"],
+        *overall_sheet({"Value": summary}).rows,
     ]
-
-
-def _figure(value: float | None, form: str) -> str:
-    return "-" if value is None else form.format(value)
 
 
 def _amounts(amounts: Mapping[str, float]) -> str:
     return format_amounts({name: round(amount * DEVICE if name == GPU else amount) for name, amount in amounts.items()})
 
 
-def _section(title: str, columns: list[str], rows: list[list[Any]], limit: int = TABLE_ROWS) -> None:
+def _section(
+    title: str, columns: list[str], rows: list[list[Any]], limit: int = TABLE_ROWS, numeric: Sequence[str] = ()
+) -> None:
     if not rows:
         return
-    numeric = [column for column, cell in zip(columns, rows[0], strict=True) if isinstance(cell, int)]
+    numeric = numeric or [column for column, cell in zip(columns, rows[0], strict=True) if isinstance(cell, int)]
     print_table(columns, rows[:limit], title=title, numeric=numeric)
     if len(rows) > limit:
         click.echo(f"… and {counted(len(rows) - limit, 'more row')}; --json has all.")

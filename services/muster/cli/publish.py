@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
 from muster.bus.connect import open_bus
 from muster.bus.interface import RECORD_BYTES
-from muster.cli.files import load_inputs, nodes_option, queues_option
+from muster.cli.files import queues_option
 from muster.cli.options import FILE, Number, bus_options, option, progress, run_until_stopped, warn
 from muster.cli.text import counted
+from muster.cli.traces import TraceCommand, TraceFlags, trace_options
 from muster.model.base import MusterError
 from muster.model.topics import INPUT_TOPICS, Topic
 from muster.simulator import publisher
@@ -18,9 +20,8 @@ from muster.simulator.player import Player
 from muster.simulator.workload import TimedInput
 
 
-@click.command()
+@click.command(cls=TraceCommand)
 @click.argument("file", type=FILE)
-@nodes_option
 @queues_option
 @option("--ordered", is_flag=True, help="Send everything on the admin topic, which keeps the file's order.")
 @option(
@@ -30,10 +31,10 @@ from muster.simulator.workload import TimedInput
     help="Keep to the file's times, this many times faster. Without it, all is sent at once.",
 )
 @option("--play", is_flag=True, help="Stay and act as the pool's nodes: start members, and finish them in time.")
+@trace_options
 @bus_options
 def publish(
     file: Path,
-    nodes: Path | None,
     queues: Path | None,
     ordered: bool,
     speed: float | None,
@@ -41,9 +42,11 @@ def publish(
     bus: str,
     pool: str,
     prefix: str,
+    **flags: Any,
 ) -> None:
     """Send a scenario or a trace to a pool, each input on its own topic."""
-    inputs = _storable(load_inputs(file, nodes, queues))
+    workload = TraceFlags(**flags).open(file, live=True).workload(queues, pool, followed=play)
+    inputs = _storable(workload.inputs)
     sent: Counter[Topic] = Counter()
 
     async def batches(advance: Callable[[int], None]) -> AsyncIterator[publisher.Batch]:
@@ -55,7 +58,7 @@ def publish(
     async def send(advance: Callable[[int], None]) -> None:
         async with open_bus(bus, pool, prefix) as opened:
             if play:
-                await Player(opened, speed or 1.0).play(batches(advance))
+                await Player(opened, speed or 1.0, workload.yarn_jobs).play(batches(advance))
             else:
                 await publisher.publish(opened, batches(advance))
 

@@ -1,26 +1,50 @@
 """muster simulate: a workload through the real core, in simulated time."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from muster.cli.files import load_inputs, nodes_option, queues_option
-from muster.cli.options import FILE, Number, json_option, option, pool_option, prefix_option, print_json, progress, warn
-from muster.cli.outcome import Setbacks, print_outcome
+from muster.audit.sheets import compared_group_sheet, overall_sheet
+from muster.cli.options import (
+    FILE,
+    Number,
+    json_option,
+    note,
+    option,
+    pool_option,
+    prefix_option,
+    print_json,
+    progress,
+    warn,
+)
+from muster.cli.outcome import Setbacks, print_outcome, print_sheet
+from muster.cli.traces import TraceCommand, TraceFlags, trace_options
 from muster.model.base import microseconds
 from muster.model.events import Entry
-from muster.simulator.simulation import Simulation
-from muster.simulator.workload import TimedInput
+from muster.simulator.run import Result, Run, unfinished_sheet
+from muster.simulator.trace import Trace
+from muster.simulator.workload import Workload
 
+if TYPE_CHECKING:
+    from muster.simulator.results.history import History
+
+CONFIGURATIONS = 8
 _LATEST_SECONDS = 1e12
 _TRANSACTION_EVENTS = 2_000
+_REASONS_TO_WARN_OF = 3
 
 
-@click.command()
+@click.command(cls=TraceCommand)
 @click.argument("file", type=FILE)
-@queues_option
-@nodes_option
+@option(
+    "--queues",
+    type=FILE,
+    multiple=True,
+    help=f"A queues.yaml, put in force before all else. Give up to {CONFIGURATIONS}, to compare them.",
+)
+@trace_options
 @option(
     "--until",
     type=Number(0, _LATEST_SECONDS),
@@ -28,6 +52,12 @@ _TRANSACTION_EVENTS = 2_000
     help="Stop after all that happens at this time. Without it, run until nothing more can happen.",
 )
 @json_option
+@option("--report", type=click.Path(dir_okay=False, writable=True, path_type=Path), help="Write an HTML report.")
+@option(
+    "--output-dir",
+    type=click.Path(file_okay=False, writable=True, path_type=Path),
+    help="Write SLS's jobruntime.csv and realtimetrack.json here.",
+)
 @option(
     "--bus",
     # MUSTER_BUS names a live pool, which is no place for a simulation's log.
@@ -39,40 +69,117 @@ _TRANSACTION_EVENTS = 2_000
 @prefix_option
 def simulate(
     file: Path,
-    queues: Path | None,
-    nodes: Path | None,
+    queues: Sequence[Path],
     until: float | None,
     as_json: bool,
+    report: Path | None,
+    output_dir: Path | None,
     bus: str | None,
     pool: str,
     prefix: str,
+    **flags: Any,
 ) -> None:
     """Run a scenario or a trace through the scheduler, and show how it ends."""
-    inputs = load_inputs(file, nodes, queues)
-    setbacks = Setbacks()
-    with progress("Simulating", len(inputs)) as advance:
-        simulation = Simulation(_counting(inputs, advance), pool)
-        batches = simulation.run(None if until is None else microseconds(until))
-        if bus:
-            _keep_log(batches, setbacks.observe, bus, pool, prefix)
-        else:
-            for entries in batches:
-                setbacks.observe(entries)
-    outcome = simulation.outcome()
-    if outcome["apps"] and not outcome["nodes"] and not outcome["summary"]["placements"]:
-        warn("there are no nodes, so nothing could run: add node.add lines, or give --nodes")
+    configurations = _labelled(queues, keeps_log=bool(bus))
+    for folder in filter(None, (report and report.parent, output_dir)):
+        folder.mkdir(parents=True, exist_ok=True)  # Now, so that a wrong path costs no run.
+    opened = TraceFlags(**flags).open(file, live=False)
+    # All are read first, so that a fault in the last costs no run either.
+    workloads = {
+        name: opened.workload(path, pool, followed=True, bookings=True) for name, path in configurations.items()
+    }
+    results, setbacks = {}, {label: Setbacks() for label in workloads}
+    for number, (label, workload) in enumerate(workloads.items(), start=1):
+        with progress(f"Simulating with {label}", len(workload.inputs)) as advance:
+            run = Run(workload, pool, advance, _history(report, output_dir))
+            batches = run.batches(None if until is None else microseconds(until))
+            _drain(batches, setbacks[label].observe, bus, pool, prefix)
+        results[label] = run.result()
+        if output_dir:
+            folder = output_dir / f"{number}-{Path(label).stem}" if len(workloads) > 1 else output_dir
+            _write_sls_files(folder, workload, results[label])
+    _show(opened.trace, results, setbacks, as_json)
+    if report:
+        from muster.simulator.results.report import write_report
+
+        write_report(report, file.name, results, list(opened.notes))
+        note(f"The report is in {report}.")
+
+
+def _labelled(queues: Sequence[Path], keeps_log: bool) -> Mapping[str, Path | None]:
+    paths = list(dict.fromkeys(queues))
+    if len(paths) > CONFIGURATIONS:
+        raise click.UsageError(f"--queues can be given up to {CONFIGURATIONS} times.")
+    if len(paths) > 1 and keeps_log:
+        raise click.UsageError("--bus keeps the log of one run: give --queues once.")
+    by_name = {path.name: path for path in paths}
+    labelled = by_name if len(by_name) == len(paths) else {str(path): path for path in paths}
+    return labelled or {"no queues.yaml": None}
+
+
+def _history(report: Path | None, output_dir: Path | None) -> "History | None":
+    if not (report or output_dir):
+        return None
+    from muster.simulator.results.history import History
+
+    return History(track=output_dir is not None)
+
+
+def _write_sls_files(folder: Path, workload: Workload, result: Result) -> None:
+    from muster.simulator.results.sls_files import write_job_runtimes
+
+    assert result.history and result.history.track
+    folder.mkdir(exist_ok=True)
+    write_job_runtimes(folder / "jobruntime.csv", result.history.jobs, workload.recorded)
+    result.history.track.write(folder / "realtimetrack.json")
+
+
+def _show(trace: Trace, results: Mapping[str, Result], setbacks: Mapping[str, Setbacks], as_json: bool) -> None:
+    compared = len(results) > 1
+    for label, result in results.items():
+        for warning in _warnings(trace, result) + (setbacks[label].digest() if as_json or compared else []):
+            warn(f"with {label}, {warning}" if compared else warning)
     if as_json:
-        for line in setbacks.digest():
-            warn(line)
-        print_json(outcome)
+        outcomes = {label: _as_json(trace, result) for label, result in results.items()}
+        print_json({"configurations": outcomes} if compared else outcomes.popitem()[1])
+    elif compared:
+        summaries = {label: result.outcome["summary"] for label, result in results.items()}
+        print_sheet("Jobs by queue", compared_group_sheet("Queue", summaries, "byQueue"), text_columns=2)
+        print_sheet("Jobs by user", compared_group_sheet("User", summaries, "byUser"), text_columns=2)
+        print_sheet("Summary", overall_sheet(summaries))
     else:
-        print_outcome(outcome, setbacks)
+        ((label, result),) = results.items()
+        if trace.format != "scenario":
+            print_sheet("Jobs that did not finish", unfinished_sheet(result.unfinished), text_columns=2)
+        print_outcome(result.outcome, setbacks[label], each_app=trace.format == "scenario")
 
 
-def _counting(inputs: Iterable[TimedInput], advance: Callable[[int], None]) -> Iterator[TimedInput]:
-    for done, input in enumerate(inputs):
-        advance(done)
-        yield input
+def _warnings(trace: Trace, result: Result) -> list[str]:
+    outcome = result.outcome
+    if outcome["apps"] and not outcome["nodes"] and not outcome["summary"]["placements"]:
+        return ["there are no nodes, so nothing could run: add node.add lines, or give --nodes"]
+    if trace.format == "scenario":
+        return []
+    rows = unfinished_sheet(result.unfinished).rows[:_REASONS_TO_WARN_OF]
+    return [f"{count} of the jobs did not finish, such as {job}: {reason}" for reason, job, count in rows]
+
+
+def _as_json(trace: Trace, result: Result) -> dict[str, Any]:
+    if trace.format == "scenario":
+        return result.outcome
+    return result.outcome | {
+        "trace": {"format": trace.format, "skipped": trace.skipped, "unfinished": result.unfinished}
+    }
+
+
+def _drain(
+    batches: Iterator[list[Entry]], observe: Callable[[list[Entry]], None], bus: str | None, pool: str, prefix: str
+) -> None:
+    if bus:
+        _keep_log(batches, observe, bus, pool, prefix)
+    else:
+        for entries in batches:
+            observe(entries)
 
 
 def _keep_log(

@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
+from itertools import groupby
+from operator import attrgetter
 
 from muster.bus.codec import encode_input
 from muster.bus.interface import Bus, wall_clock
@@ -11,17 +13,22 @@ from muster.core.entities import Ask
 from muster.core.fold import apply
 from muster.core.state import State
 from muster.model.base import SECOND
+from muster.model.inputs import Input
 from muster.model.states import WaitKind
 from muster.model.topics import Topic
+from muster.simulator.masters import Masters
 from muster.simulator.nodes import SimulatedNodes
 from muster.simulator.publisher import Batch
+from muster.simulator.submissions import STANDSTILL
+from muster.simulator.trace import YarnJob
 
 
 class Player:
     """All that it knows comes from the log, so it outlives engines, and takes over what an earlier player left."""
 
-    def __init__(self, bus: Bus, speed: float = 1.0) -> None:
+    def __init__(self, bus: Bus, speed: float = 1.0, yarn_jobs: Sequence[YarnJob] = ()) -> None:
         self._bus = bus
+        self._masters = Masters(yarn_jobs, speed)
         self._nodes = SimulatedNodes(speed)
         self._state = State()
         self._position = START
@@ -45,6 +52,8 @@ class Player:
                     for entry in transaction.entries:
                         apply(self._state, entry)
                         self._nodes.observe(entry)
+                        if follow:  # Earlier applications of the same names are not these masters' own.
+                            self._masters.observe(entry)
                 self._position = transactions[-1].position
                 await self._announce()
 
@@ -61,10 +70,16 @@ class Player:
         while True:
             if reports := self._nodes.due(self._now()):
                 await self._append(Topic.NODES, [encode_input(report) for report in reports])
+            elif inputs := self._masters.due(self._now()):
+                await self._send_in_order(inputs)
             elif self._finished():
                 return
             else:
                 await self._await_news()
+
+    async def _send_in_order(self, inputs: Sequence[Input]) -> None:
+        for topic, same in groupby(inputs, key=attrgetter("topic")):
+            await self._await_answer(topic, await self._append(topic, [encode_input(input) for input in same]))
 
     async def _append(self, topic: Topic, values: Sequence[bytes]) -> int:
         last = (await self._bus.append(topic, values))[-1]
@@ -76,7 +91,7 @@ class Player:
 
     async def _await_news(self) -> None:
         """Until the log grows, the workload ends, or a report falls due."""
-        known, due = (self._position, self._workload_sent), self._nodes.next_time()
+        known, due = (self._position, self._workload_sent), self._next_time()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(None if due is None else (due - self._now()) / SECOND):
                 await self._until(lambda: (self._position, self._workload_sent) != known)
@@ -89,6 +104,11 @@ class Player:
         async with self._changed:
             self._changed.notify_all()
 
+    def _next_time(self) -> int | None:
+        return min(
+            (time for time in (self._nodes.next_time(), self._masters.next_time()) if time is not None), default=None
+        )
+
     def _now(self) -> int:
         return max(wall_clock(), self._state.time)
 
@@ -99,7 +119,7 @@ class Player:
         return (
             self._workload_sent
             and all(self._answered(topic, offset) for topic, offset in self._last_sent.items())
-            and self._nodes.next_time() is None
+            and self._next_time() is None
             and not _more_to_come(self._state)
         )
 
@@ -108,7 +128,8 @@ def _more_to_come(state: State) -> bool:
     """The engine may yet, by itself, stop a member or place one that has a duration."""
     if not state.settled or any(member.ends_by is not None for member in state.members.values()):
         return True
-    has_deadline = state.timers.first() is not None or state.review_at is not None
+    timer = state.timers.first()
+    has_deadline = state.review_at is not None or (timer is not None and timer[0] - state.time < STANDSTILL)
     return has_deadline and any(_could_finish(state, ask) for ask in state.asks.values())
 
 

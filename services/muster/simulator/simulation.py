@@ -1,7 +1,7 @@
 """The real core, driven in simulated time."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Protocol
 
 from muster.audit.outcome import Outcome
 from muster.core.scheduler import Scheduler
@@ -11,14 +11,27 @@ from muster.model.inputs import Input
 from muster.model.parsing import encode_json, parse_json
 from muster.model.refusals import BadInput, Delivery
 from muster.model.topics import SIMULATION
+from muster.simulator.masters import Masters
 from muster.simulator.nodes import SimulatedNodes
+from muster.simulator.referee import Referee
+from muster.simulator.submissions import STANDSTILL
 from muster.simulator.workload import TimedInput
 
 _BATCH = 2_000
 
 
+class Actor(Protocol):
+    """Stands in for a part of the world: it follows the log, and sends inputs of its own."""
+
+    def observe(self, entry: Entry) -> None: ...
+
+    def next_time(self) -> int | None: ...
+
+    def due(self, now: int) -> list[Input]: ...
+
+
 class Simulation:
-    """At each instant: finishes, then inputs, then timers, then a pass. Nodes confirm before anything else happens."""
+    """At each instant: finishes, then inputs, then timers, then a pass. Actors react before anything else happens."""
 
     def __init__(
         self,
@@ -27,14 +40,18 @@ class Simulation:
         *,
         scheduler: Scheduler | None = None,
         reports: bool = True,
+        masters: Masters | None = None,
+        referee: Referee | None = None,
     ) -> None:
         """Without `reports`, the nodes say nothing but what `inputs` holds."""
         self.scheduler = scheduler or Scheduler(State(), pool)
-        self._reports = reports
         self._inputs = iter(inputs)
         self._next_input = next(self._inputs, None)
-        self._nodes = SimulatedNodes()
+        self._referee = referee
+        actors = (SimulatedNodes() if reports else None, masters, referee)
+        self._actors: Sequence[Actor] = [actor for actor in actors if actor]
         self._outcome = Outcome()
+        self._observers = [self._outcome.observe, *(actor.observe for actor in self._actors)]
         self._batch: list[Entry] = []
         self._offset = 0
         self._until: int | None = None
@@ -45,15 +62,15 @@ class Simulation:
         if not self.scheduler.state.seq:
             self.scheduler.start(0)
         while (now := self._next_time()) is not None and (until is None or now <= until):
-            self._report(now)
+            self._react(now)
             while self._next_input and self._next_input.at <= now:
                 self._deliver(now, self._next_input.payload, parse_json(self._next_input.payload))
                 self._next_input = next(self._inputs, None)
-                self._report(now)
+                self._react(now)
                 if len(self._batch) >= _BATCH:
                     yield self._take_batch()
             self.scheduler.fire_timers(now)
-            self._report(now)
+            self._react(now)
             self.scheduler.schedule(now)
             self._collect()
             if len(self._batch) >= _BATCH:
@@ -66,27 +83,40 @@ class Simulation:
         return self._outcome.render(self.scheduler.state, self._until)
 
     def _next_time(self) -> int | None:
-        times = (self._next_input.at if self._next_input else None, self._nodes.next_time())
-        return min((time for time in (*times, self.scheduler.next_deadline()) if time is not None), default=None)
+        times = [time for actor in self._actors if (time := actor.next_time()) is not None]
+        if self._next_input:
+            times.append(self._next_input.at)
+        deadline, now = self.scheduler.next_deadline(), self.scheduler.state.time
+        if deadline is None:
+            return min(times, default=None)
+        if self._referee and not times and deadline - now > STANDSTILL:
+            return now if self._referee.break_standstill() else None
+        return min(deadline, *times) if times else deadline
 
-    def _report(self, now: int) -> None:
+    def _react(self, now: int) -> None:
+        """Each actor sees the answers to an earlier one's inputs before it sends its own."""
         self._collect()
-        while (due := self._nodes.next_time()) is not None and due <= now:
-            for report in self._nodes.due(now):
-                self._deliver(now, encode_json(report), report)
+        while actor := self._first_due(now):
+            for input in actor.due(now):
+                self._deliver(now, encode_json(input), input)
             self._collect()
+
+    def _first_due(self, now: int) -> Actor | None:
+        for actor in self._actors:
+            if (time := actor.next_time()) is not None and time <= now:
+                return actor
+        return None
 
     def _deliver(self, now: int, payload: bytes, input: Input | BadInput) -> None:
         self.scheduler.answer(now, Delivery(SIMULATION, self._offset, now, payload, input))
         self._offset += 1
 
     def _collect(self) -> None:
-        entries = self.scheduler.take()
-        for entry in entries:
-            if self._reports:
-                self._nodes.observe(entry)
-            self._outcome.observe(entry)
-        self._batch += entries
+        if entries := self.scheduler.take():
+            for observe in self._observers:
+                for entry in entries:
+                    observe(entry)
+            self._batch += entries
 
     def _take_batch(self) -> list[Entry]:
         batch, self._batch = self._batch, []

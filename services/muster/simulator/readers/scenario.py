@@ -1,6 +1,6 @@
 """Scenarios: JSON Lines, one input on each line, with `at` in seconds from the start."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Annotated
 
@@ -9,7 +9,8 @@ import msgspec
 from muster.model import limits
 from muster.model.base import microseconds, shorten
 from muster.simulator.readers.source import Source
-from muster.simulator.workload import TimedInput, Workload
+from muster.simulator.trace import Reading, Trace
+from muster.simulator.workload import TimedInput, seconds
 
 _LINES_TO_RECOGNISE = 100
 _LINES_TO_NAME = 20
@@ -24,33 +25,41 @@ class _BadLine(Exception):
     pass
 
 
-def recognises(source: Source) -> bool:
-    lines = [line for _, line in islice(_lines(source), _LINES_TO_RECOGNISE)]
+def recognises(source: Source, reading: Reading) -> bool:
+    lines = [line for _, line in islice(_lines(source.head), _LINES_TO_RECOGNISE)]
     return not lines or any(map(_is_input, lines))
 
 
-def read(source: Source, workload: Workload) -> None:
+def read(source: Source, reading: Reading, trace: Trace) -> None:
     """A line without a usable `at` takes the time of the line before it."""
     at = 0
     warnings = []
-    for number, line in _lines(source):
+    for number, line in _lines(source.lines()):
         try:
             fields = _fields(line)
             if "at" in fields:
                 at = _time(fields.pop("at"))
             elif at:
                 warnings.append(f"{source.where(number)}: there is no 'at', so it takes the time of the line before")
-            workload.inputs.append(TimedInput.of(at, fields))
+            trace.inputs.append(TimedInput.of(at, fields))
         except _BadLine as error:
             warnings.append(f"{source.where(number)}: {error}, so it will be refused")
-            workload.inputs.append(TimedInput(at, line))
-    workload.warnings += warnings[:_LINES_TO_NAME]
+            trace.inputs.append(TimedInput(at, line))
+    trace.warnings += warnings[:_LINES_TO_NAME]
     if len(warnings) > _LINES_TO_NAME:
-        workload.warnings.append(f"{source.path}: {len(warnings) - _LINES_TO_NAME:,} more lines have such faults")
+        trace.warnings.append(f"{source.path}: {len(warnings) - _LINES_TO_NAME:,} more lines have such faults")
 
 
-def _lines(source: Source) -> Iterator[tuple[int, bytes]]:
-    for number, text in enumerate(source.lines(), start=1):
+def scenario_line(input: TimedInput) -> bytes:
+    """A line that was no input stays as it was written."""
+    try:
+        return msgspec.json.encode({"at": seconds(input.at), **_fields(input.payload)}) + b"\n"
+    except _BadLine:
+        return input.payload + b"\n"
+
+
+def _lines(lines: Iterable[str]) -> Iterator[tuple[int, bytes]]:
+    for number, text in enumerate(lines, start=1):
         # Files that were joined together have a byte order mark at each seam.
         line = text.lstrip("\N{BYTE ORDER MARK}").strip().encode(errors="surrogateescape")
         if line and not line.startswith(_COMMENTS):

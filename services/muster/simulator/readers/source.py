@@ -1,4 +1,4 @@
-"""A user's file as text, whether it is gzipped or not, and whichever Unicode encoding it was saved in."""
+"""A user's file as a stream of lines, whether it is gzipped or not, and whichever Unicode encoding it was saved in."""
 
 import gzip
 import io
@@ -6,65 +6,77 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
 from muster.model.base import MusterError
 
-FILE_BYTES = 1024**3
+FILE_BYTES = 16 * 1024**3
 """The most that one file may hold, once unpacked."""
+LINE_LENGTH = 256 * 1024**2
 
+_HEAD_LENGTH = 256 * 1024
 _GZIP_MAGIC = b"\x1f\x8b"
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-_UNDECODED = re.compile("[\udc80-\udcff]")
+UNDECODED = re.compile("[\udc80-\udcff]")
+"""Bytes that are no text are kept as these, so that one bad line need not spoil a file."""
+NOT_UNICODE = "this is not Unicode text: save the file as UTF-8"
 
 
 class ReadError(MusterError):
     pass
 
 
-class Source(NamedTuple):
-    path: Path
-    text: str
-    """Bytes that are no text are kept as surrogates, so that one bad line need not spoil a file."""
+class Source:
+    """It is read once, so it may be a pipe."""
+
+    def __init__(self, path: Path, lines: Iterator[str]) -> None:
+        self.path = path
+        self.head: list[str] = []
+        """The first lines, by which a format is told."""
+        self._rest = lines
+        length = 0
+        while length < _HEAD_LENGTH and (line := next(lines, None)) is not None:
+            self.head.append(line)
+            length += len(line)
 
     def lines(self) -> Iterator[str]:
         """With their endings. Unlike `str.splitlines`, it leaves alone the separators that a JSON string may hold."""
-        return (match[0] for match in _LINE.finditer(self.text))
+        return chain(self.head, self._rest)
 
     def where(self, line: int) -> str:
         return f"{self.path}, line {line}"
 
     def clean_text(self) -> str:
         """For formats in which any byte that is no text is a fault of the whole file."""
-        if bad := _UNDECODED.search(self.text):
-            line = self.text.count("\n", 0, bad.start()) + 1
-            raise ReadError(f"{self.where(line)}: this is not Unicode text: save the file as UTF-8")
-        return self.text
+        text = "".join(self.lines())
+        if bad := UNDECODED.search(text):
+            line = text.count("\n", 0, bad.start()) + 1
+            raise ReadError(f"{self.where(line)}: {NOT_UNICODE}")
+        return text
 
 
 def read_source(path: Path, limit: int = FILE_BYTES) -> Source:
-    with path.open("rb") as file:
-        data = _unpack(path, file, limit + 1) if file.peek().startswith(_GZIP_MAGIC) else _take(file, limit + 1)
-    if len(data) > limit:
-        raise ReadError(f"{path} is past the limit of {limit:,} bytes")
+    return Source(path, _lines(path, limit))
+
+
+def _lines(path: Path, limit: int) -> Iterator[str]:
     try:
-        return Source(path, data.decode(json.detect_encoding(data), errors="surrogateescape"))
+        with path.open("rb") as file:
+            data = gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP_MAGIC) else file
+            with io.TextIOWrapper(data, json.detect_encoding(data.peek(4)), "surrogateescape", newline="") as text:
+                yield from _within_limits(path, text, limit)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise ReadError(f"{path} is a damaged gzip file: {error}") from None
     except UnicodeError:
         raise ReadError(f"{path} is not Unicode text: save it as UTF-8") from None
 
 
-def _unpack(path: Path, file: io.BufferedIOBase, size: int) -> bytearray:
-    try:
-        with gzip.open(file) as unpacked:
-            return _take(unpacked, size)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise ReadError(f"{path} is a damaged gzip file: {error}") from None
-
-
-def _take(file: io.BufferedIOBase, size: int) -> bytearray:
-    """In pieces, since `read(size)` would set aside all that memory first."""
-    data = bytearray()
-    while piece := file.read(min(2**20, size - len(data))):
-        data += piece
-    return data
+def _within_limits(path: Path, text: io.TextIOBase, limit: int) -> Iterator[str]:
+    length = 0
+    while line := text.readline(min(limit, LINE_LENGTH) + 1):
+        length += len(line)
+        if length > limit:
+            raise ReadError(f"{path} is past the limit of {limit:,} bytes")
+        if len(line) > LINE_LENGTH:
+            raise ReadError(f"{path} has a line that is past the limit of {LINE_LENGTH:,} characters")
+        yield line

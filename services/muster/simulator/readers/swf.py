@@ -1,41 +1,99 @@
 """The Standard Workload Format of the Parallel Workloads Archive: one job on each line, as 18 numbers."""
 
+import math
 import re
-from itertools import islice
+from functools import cache
 
-from muster.model.base import microseconds
+from muster.model import limits
+from muster.model.base import microseconds, shorten
+from muster.model.quantities import VCORE, Amounts
 from muster.simulator.readers.source import ReadError, Source
-from muster.simulator.workload import TimedInput, Workload
+from muster.simulator.trace import DEFAULT_USER, Job, Reading, Trace
+from muster.simulator.workload import CORE, node_input
 
 _FIELDS = 18
-_MAX_PROCS = re.compile(r";\s*MaxProcs:\s*([0-9]{1,9})", re.IGNORECASE)
+_SUBMIT, _WAIT, _RUN, _PROCESSORS, _ESTIMATE = 1, 2, 3, 4, 8
+_LABELS = {"user": (11, "u"), "group": (12, "g"), "queue": (14, "q"), "partition": (15, "p")}
+"""Each one's field, and the letter that makes a name of its number."""
+_SIZE = re.compile(r'[;#"\s]*Max(Procs|Nodes)\s*:[\s",;]*([0-9]{1,9})', re.IGNORECASE)
+_COMMENT = re.compile(r'[\s"\N{BYTE ORDER MARK}]*[;#]|[\s,]*$')
+_NUMBER = re.compile(r"-?[0-9]+(?:[.,][0-9]*)?")
 
 
-def recognises(source: Source) -> bool:
-    records = (line.split() for line in islice(source.lines(), 1000) if line.strip() and not line.startswith(";"))
-    first = next(records, [])
-    return len(first) == _FIELDS and first[0].isdigit()
+def recognises(source: Source, reading: Reading) -> bool:
+    """Between commas, 18 numbers may be any table, so there it takes the header too."""
+    if any(_SIZE.match(line) for line in source.head):
+        return True
+    records = (line.split() for line in source.head[:1000])
+    return any(len(cells) == _FIELDS and all(map(_NUMBER.fullmatch, cells)) for cells in records)
 
 
-def read(source: Source, workload: Workload) -> None:
-    processors, jobs = 0, []
+def read(source: Source, reading: Reading, trace: Trace) -> None:
+    queue_by = "".join(reading.queue_column())
+    if queue_by and queue_by not in _LABELS:
+        raise ReadError(f"--queue-by: an SWF log has no {shorten(queue_by)!r}: choose from {', '.join(_LABELS)}")
+    sizes: dict[str, int] = {}
     for number, line in enumerate(source.lines(), start=1):
-        if found := _MAX_PROCS.match(line):
-            processors = int(found[1])
-        elif line.strip() and not line.startswith(";"):
-            try:
-                name, submit, _, run, width, _, _, _, estimate, _, _, user, group, *_ = map(float, line.split())
-            except ValueError:
-                raise ReadError(f"{source.where(number)}: a job is {_FIELDS} numbers") from None
-            if submit < 0 or run <= 0 or width <= 0 or width > (processors or width):
-                workload.skipped["it never ran, or is wider than MaxProcs"] += 1
-            else:
-                jobs.append((submit, int(name), run, int(width), max(estimate, run), int(user), int(group)))
-    capacity = {"vcore": processors or max((job[3] for job in jobs), default=1)}
-    workload.inputs.append(TimedInput.of(0, {"type": "node.add", "node": "machine", "capacity": capacity}))
-    start = min((job[0] for job in jobs), default=0)
-    for submit, name, run, width, limit, user, group in jobs:
-        ask = {"ask": "job", "resources": {"vcore": width}, "duration": run, "timeLimit": limit}
-        owner = {"user": f"u{user}", "groups": [f"g{group}"]}
-        app = {"type": "app.submit", "app": str(name), **owner, "asks": [ask], "autoComplete": True}
-        workload.inputs.append(TimedInput.of(microseconds(submit - start), app))
+        if _COMMENT.match(line):
+            if found := _SIZE.match(line):
+                sizes.setdefault(found[1].lower(), int(found[2]))
+        elif not trace.jobs and not _NUMBER.match(line.lstrip(' \t"')):
+            trace.skipped["a title"] += 1
+        elif flaw := _flaw(fields := _fields(line, source.where(number)), sizes.get("procs")):
+            trace.skipped[flaw] += 1
+        else:
+            trace.jobs.append(_job(fields, queue_by))
+    cores = sizes.get("procs") or max([sizes.get("nodes", 0), *(job.total[VCORE] // CORE for job in trace.jobs)])
+    if cores:
+        trace.nodes.append(node_input("machine", _processors(cores)))
+    if trace.jobs and not sizes.get("procs"):
+        trace.warnings.append(f"{source.path} has no MaxProcs: going by MaxNodes and the widest job, it is {cores:,}")
+
+
+def _fields(line: str, where: str) -> list[float]:
+    cells = line.split()
+    if len(cells) != _FIELDS:  # A spreadsheet has saved it, or a comment follows.
+        cells = re.split(r'[\s";]+' if line.count(";") >= _FIELDS - 1 else r'[\s",;]+', line.strip('\r\n\t ",;'))
+    try:
+        fields = [float(cell.replace(",", ".")) for cell in cells[:_FIELDS]]
+    except ValueError:
+        fields = []
+    if len(fields) < _FIELDS or not math.isfinite(sum(fields)):
+        raise ReadError(f"{where}: a job is {_FIELDS} numbers, and this is {shorten(' '.join(cells))!r}")
+    if max(fields[_SUBMIT], fields[_WAIT], fields[_RUN], fields[_PROCESSORS]) > limits.SPAN_SECONDS:
+        raise ReadError(f"{where}: a time or a width is past the limit of {limits.SPAN_SECONDS:,}")
+    return fields
+
+
+def _flaw(fields: list[float], machine: int | None) -> str | None:
+    if fields[_SUBMIT] < 0:
+        return "no submit time"
+    if fields[_RUN] <= 0:
+        return "no run time"
+    if fields[_PROCESSORS] < 1:
+        return "no processors"
+    return "wider than MaxProcs" if machine and fields[_PROCESSORS] > machine else None
+
+
+def _job(fields: list[float], queue_by: str) -> Job:
+    return Job(
+        name=shorten(f"{fields[0]:.0f}"),
+        submitted=microseconds(fields[_SUBMIT]),
+        total=_processors(int(fields[_PROCESSORS])),
+        duration=microseconds(fields[_RUN]),
+        estimate=microseconds(min(fields[_ESTIMATE], limits.SPAN_SECONDS)),
+        started=microseconds(fields[_SUBMIT] + max(fields[_WAIT], 0)),
+        user=_label(fields, "user") or DEFAULT_USER,
+        group=_label(fields, "group"),
+        queue=queue_by and _label(fields, queue_by),
+    )
+
+
+def _label(fields: list[float], kind: str) -> str:
+    index, letter = _LABELS[kind]
+    return shorten(f"{letter}{fields[index]:.0f}") if fields[index] >= 0 else ""
+
+
+@cache
+def _processors(count: int) -> Amounts:
+    return {VCORE: count * CORE}

@@ -1,0 +1,195 @@
+"""A trace, a cluster and a queues.yaml, put together as a workload."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cache
+from operator import attrgetter
+from typing import NamedTuple
+
+from muster.model import limits
+from muster.model.base import SECOND, MusterError
+from muster.model.config import load_config
+from muster.model.quantities import GPU, VCORE, Amounts, format_amounts
+from muster.model.queues import ROOT, QueueSpec
+from muster.simulator import cluster
+from muster.simulator.failures import Failures
+from muster.simulator.submissions import submissions
+from muster.simulator.trace import Job, Trace, YarnJob
+from muster.simulator.workload import CORE, TimedInput, Workload, quantities
+from muster.simulator.yarn_inputs import first_input, fixed_inputs
+
+_NOT_IN_A_QUEUE_NAME = re.compile(r"[^a-z0-9_:#/@-]")
+_QUEUE_NAME_LENGTH = 64
+
+
+class Setting(NamedTuple):
+    """What a trace is run on, and how."""
+
+    nodes: Sequence[TimedInput] | None = None
+    """In place of the trace's own."""
+    guess_nodes: bool = False
+    """There are no nodes besides the workload's own. If it has none, it gets a cluster for its peak."""
+    config: str | None = None
+    pool: str = "default"
+    load: float = 1.0
+    failures: Failures | None = None
+    one_core_members: bool = False
+    masters: bool = True
+    """A YARN job holds a container for its application master."""
+    followed: bool = False
+    """`Masters` will follow the run. Otherwise YARN jobs are written out beforehand."""
+    bookings: bool = False
+
+
+def assemble(trace: Trace, setting: Setting) -> Workload:
+    """At equal times the configuration comes first, then the nodes, then the trace's own order."""
+    workload = Workload(skipped=trace.skipped, warnings=list(trace.warnings))
+    config = setting.config or _guaranteeing(trace.guarantees)
+    leaves = _leaves(config, setting.pool) if trace.jobs or trace.yarn_jobs else {}
+    path_of = cache(lambda name: _queue_path(name, leaves))
+    nodes, jobs = trace.nodes if setting.nodes is None else setting.nodes, trace.jobs
+    if jobs and setting.guess_nodes and setting.nodes is None and not nodes:
+        nodes, jobs = _guess_cluster(jobs, workload.warnings)
+    if config is not None:
+        workload.inputs.append(config_input(config))
+    workload.inputs += nodes
+    workload.inputs += (input._replace(at=round(input.at / setting.load)) for input in trace.inputs)
+    if jobs:
+        _add_jobs(jobs, nodes, setting, path_of, workload)
+    if trace.yarn_jobs:
+        yarn_jobs = [job._replace(queue=path_of(job.queue)) for job in trace.yarn_jobs]
+        _add_yarn_jobs(yarn_jobs, leaves, setting, workload)
+    end = max((input.at for input in workload.inputs), default=0)
+    if end > limits.SPAN_SECONDS * SECOND:
+        raise MusterError("the submissions span more than the limit of 100 years: check the unit of time, and --load")
+    if setting.failures:
+        end = max([end, *(round(start / setting.load) + stop - start for start, stop in workload.recorded.values())])
+        workload.inputs += list(setting.failures.inputs([*nodes, *trace.inputs], end))
+    workload.inputs.sort(key=attrgetter("at"))
+    return workload
+
+
+def config_input(text: str) -> TimedInput:
+    return TimedInput.of(0, {"type": "config.set", "config": text})
+
+
+def _guess_cluster(jobs: list[Job], warnings: list[str]) -> tuple[Sequence[TimedInput], list[Job]]:
+    count, capacity = cluster.peak_cluster(jobs)
+    warnings.append(
+        f"the cluster is made for the trace's peak demand: {count:,} x ({format_amounts(capacity)}). "
+        "Give --nodes for another"
+    )
+    if constrained := sum(bool(job.constraint) for job in jobs):
+        warnings.append(f"these nodes have no models, so {constrained:,} of the jobs that name some may take any GPU")
+    return cluster.numbered_nodes([(count, capacity)]), [job._replace(constraint="") for job in jobs]
+
+
+def _add_jobs(
+    jobs: list[Job], nodes: Sequence[TimedInput], setting: Setting, path_of: Callable[[str], str], workload: Workload
+) -> None:
+    origin, unique = min(job.submitted for job in jobs), _Unique()
+
+    def placed(job: Job) -> Job:
+        at = job.submitted - origin
+        if job.instance:
+            job = job._replace(instance=unique(job.instance, within=job.name))
+        else:
+            job = job._replace(name=unique(job.name))
+        end = (at if job.started is None else job.started - origin) + (job.duration or 0)
+        first, last = workload.recorded.get(job.name, (at, end))
+        workload.recorded[job.name] = first, max(last, end)
+        return job._replace(submitted=round(at / setting.load), queue=path_of(job.queue))
+
+    capacities = [capacity for _, _, capacity in cluster.added_nodes(nodes)]
+    member: Amounts = cluster.largest(capacities) or cluster.USUAL_NODE
+    if setting.guess_nodes and capacities:
+        jobs = _without_unoffered(jobs, member, workload.warnings)
+    if setting.one_core_members:
+        member = member | {VCORE: CORE}
+    workload.inputs += submissions(map(placed, sorted(jobs, key=attrgetter("submitted"))), member)
+    if any(b'"taskGroups":' in input.payload for input in workload.inputs):
+        workload.capacities = capacities
+
+
+def _without_unoffered(jobs: list[Job], offered: Amounts, warnings: list[str]) -> list[Job]:
+    """A cluster that names no memory or disk does not model it. One that names no GPUs has none."""
+    unoffered = {resource for job in jobs for resource in job.total} - {GPU, *offered}
+    if not unoffered:
+        return jobs
+    warnings.append(f"no node has {' or '.join(sorted(unoffered))}, so what the jobs need of that is left out")
+    totals = ({name: amount for name, amount in job.total.items() if name not in unoffered} for job in jobs)
+    return [job._replace(total=total or job.total) for job, total in zip(jobs, totals, strict=True)]
+
+
+def _add_yarn_jobs(jobs: list[YarnJob], leaves: dict[str, QueueSpec], setting: Setting, workload: Workload) -> None:
+    unique, unbooked = _Unique(), 0
+    for job in jobs:
+        name, at = unique(job.name), round(job.submitted / setting.load)
+        workload.recorded[name] = job.submitted, job.ended
+        if job.booking_window is not None and not (setting.bookings and _reservable(leaves.get(job.queue))):
+            job, unbooked = job._replace(booking_window=None), unbooked + 1
+        master = job.master if setting.masters else None
+        job = job._replace(name=name, submitted=at, ended=at + job.ended - job.submitted, master=master)
+        if setting.followed:
+            workload.yarn_jobs.append(job)
+            workload.inputs.append(first_input(job))
+        else:
+            workload.inputs += fixed_inputs(job)
+    if unbooked:
+        why = "their queue takes no reservations" if setting.bookings else "only simulate books them"
+        workload.warnings.append(f"{unbooked:,} of the jobs run without their reservation: {why}")
+    if not setting.followed:
+        workload.warnings.append(
+            "inputs that are written beforehand cannot react to the run, so application masters are left out, tasks "
+            "are asked for from the submission on, and the tasks of a stream run once, for as long as the job. "
+            "simulate and publish --play run these jobs in full"
+        )
+
+
+def _reservable(queue: QueueSpec | None) -> bool:
+    return queue is not None and queue.properties.get("reservation.enabled", "").lower() == "true"
+
+
+class _Unique:
+    """Traces use ids again: after a counter wraps, or when a job is requeued."""
+
+    def __init__(self) -> None:
+        self._seen: Counter[tuple[str, str]] = Counter()
+
+    def __call__(self, name: str, within: str = "") -> str:
+        self._seen[within, name] += 1
+        times = self._seen[within, name]
+        return name if times == 1 else self(f"{name}~{times}", within)
+
+
+def _leaves(config: str | None, pool: str) -> dict[str, QueueSpec]:
+    return {queue.path: queue for queue in load_config(config, pool).queues if queue.leaf} if config else {}
+
+
+def _queue_path(name: str, leaves: dict[str, QueueSpec]) -> str:
+    """A short name means the one leaf that has it, or else a queue below root."""
+    if not name:
+        return ""
+    if name.lower().startswith(f"{ROOT}."):
+        return ".".join(map(_queue_name, name.split(".")))
+    short = _queue_name(name.replace(".", "_dot_"))
+    matches = [path for path in leaves if path.endswith((f".{short}", f".{name.lower()}"))]
+    return matches[0] if len(matches) == 1 else f"{ROOT}.{short}"
+
+
+def _queue_name(text: str) -> str:
+    return _NOT_IN_A_QUEUE_NAME.sub("_", text.lower())[:_QUEUE_NAME_LENGTH]
+
+
+def _guaranteeing(guarantees: dict[str, Amounts]) -> str | None:
+    if not guarantees:
+        return None
+    queues = [
+        {"name": _queue_name(name), "resources": {"guaranteed": quantities(amounts)}}
+        for name, amounts in guarantees.items()
+    ]
+    root = {"name": ROOT, "submitacl": "*", "queues": queues}
+    rules = [{"name": "provided", "create": True}]
+    return json.dumps({"partitions": [{"name": "default", "placementrules": rules, "queues": [root]}]})

@@ -1,0 +1,136 @@
+"""Slurm's accounting, as `sacct` prints it."""
+
+import math
+import re
+from collections import Counter
+from decimal import Decimal
+
+from muster.model.base import SECOND
+from muster.model.quantities import DEVICE, GPU, MEMORY, VCORE, Amounts
+from muster.simulator.readers.cells import Row, Skip
+from muster.simulator.readers.sacct_layout import find_layout, records
+from muster.simulator.readers.source import ReadError, Source
+from muster.simulator.readers.table import Header, check_columns, convert_rows
+from muster.simulator.trace import DEFAULT_USER, Job, Reading, Trace
+from muster.simulator.workload import CORE, MEBIBYTE
+
+_NEEDED = {
+    "a time": ("submit", "start"),
+    "a run time": ("elapsed", "elapsedraw", "end"),
+    "a size": ("alloctres", "reqtres", "ncpus", "alloccpus", "reqcpus"),
+}
+_ADVICE = "sacct -P --format=JobID,User,Account,Partition,Submit,Start,Elapsed,Timelimit,NNodes,AllocTRES"
+_NO_LIMIT = frozenset({"unlimited", "partition_limit", "partition+", "invalid"})
+_AMOUNT = re.compile(r"([0-9]{1,18}(?:\.[0-9]{1,9})?)([KMGTP]?)([nc]?)", re.IGNORECASE)
+_GARBAGE_MEMORY = 2**31 * MEBIBYTE
+"""Some versions of Slurm print a flag in the top bit as if it were part of the number."""
+_WITHOUT_HEADER = re.compile(r"[0-9][\w.+\[\]-]*\W.*[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:]{8}.*[0-9]{2}:[0-9]{2}:[0-9]{2}")
+
+
+def recognises(source: Source, reading: Reading) -> bool:
+    return "=" not in reading.columns and find_layout(source, reading) is not None
+
+
+def lacks_only_its_header(source: Source) -> bool:
+    return any(_WITHOUT_HEADER.match(line[:10_000]) for line in source.head[:3])
+
+
+def read(source: Source, reading: Reading, trace: Trace) -> None:
+    if not (header := find_layout(source, reading)):
+        raise ReadError(
+            f"{source.path} has no header of sacct's: name its columns, as in --columns JobID,User,Submit,…"
+        )
+    chosen = [name.replace("_", "") for name in reading.queue_column()]
+    _check(source, header, chosen)
+    queue_columns = chosen if reading.queue_by else ["account", "partition"]
+    cut: Counter[str] = Counter()
+
+    def convert(row: Row) -> Job:
+        job = _job(row, queue_columns)
+        cut.update(name for name in ("jobid", "user", "alloctres", *queue_columns) if row.text(name).endswith("+"))
+        return job
+
+    trace.jobs += convert_rows(source, header, records(source, header), convert, trace.skipped)
+    for column, count in cut.items():
+        trace.warnings.append(f"{source.path}: sacct has cut {column} short in {count:,} of the jobs: use sacct -P")
+
+
+def _check(source: Source, header: Header, chosen: list[str]) -> None:
+    check_columns(source, header._replace(columns=list(dict.fromkeys(header.columns))), chosen)
+    for what, columns in _NEEDED.items():
+        if not any(column in header.columns for column in columns):
+            raise ReadError(f"{source.path} lacks {what} ({' or '.join(columns)}): run {_ADVICE}")
+
+
+def _job(row: Row, queue_columns: list[str]) -> Job:
+    if not (name := row.name("jobid") or row.name("jobidraw")):
+        raise Skip("no job id")
+    if "." in name:
+        raise Skip("a step of a job")
+    started, submitted = row.time("start"), row.time("submit")
+    if (started if "start" in row.cells else submitted) is None:
+        raise Skip("never started")
+    if not (duration := _elapsed(row, started)) or duration < 0:
+        raise Skip("no run time")
+    tres = _tres(row, "alloctres") or _tres(row, "reqtres")
+    nodes = tres.get("node") or _count(row, "nnodes", "allocnodes", "reqnodes") or 1
+    return Job(
+        name=name,
+        submitted=(started or 0) if submitted is None else submitted,
+        total=_total(row, tres, nodes),
+        duration=duration,
+        members=nodes,
+        estimate=_time_limit(row),
+        started=started,
+        user=row.name("user") or row.name("uid") or DEFAULT_USER,
+        group=row.name("group"),
+        queue=next(filter(None, map(row.name, queue_columns)), ""),
+    )
+
+
+def _elapsed(row: Row, started: int | None) -> int | None:
+    if column := next(filter(row.text, ("elapsed", "elapsedraw")), None):
+        return None if row.text(column).lower() == "invalid" else row.span(column)
+    ended = row.time("end")
+    return None if ended is None or started is None else ended - started
+
+
+def _time_limit(row: Row) -> int | None:
+    column = next(filter(row.text, ("timelimit", "timelimitraw")), None)
+    return None if not column or row.text(column).lower() in _NO_LIMIT else row.span(column, unit=60 * SECOND) or None
+
+
+def _total(row: Row, tres: dict[str, int], nodes: int) -> Amounts:
+    if not (cores := tres.get("cpu") or _count(row, "ncpus", "alloccpus", "reqcpus")):
+        raise Skip("no processors")
+    # The count of all GPUs includes those that are also counted by model.
+    gpus = tres.get("gres/gpu") or sum(count for name, count in tres.items() if name.startswith("gres/gpu:"))
+    total = {VCORE: cores * CORE, MEMORY: tres.get("mem") or _asked_memory(row, cores, nodes), GPU: gpus * DEVICE}
+    return {resource: amount for resource, amount in total.items() if amount}
+
+
+def _tres(row: Row, column: str) -> dict[str, int]:
+    """Nothing, unless the cell counts processors. A value that was cut short ends in +, and is left out."""
+    pairs = (part.partition("=") for part in row.text(column).lower().split(","))
+    amounts = {name.strip(): _AMOUNT.fullmatch(value.strip()) for name, _, value in pairs}
+    found = {name: _scaled(amount, MEBIBYTE if name == "mem" else 1) for name, amount in amounts.items() if amount}
+    return found if "cpu" in found else {}
+
+
+def _asked_memory(row: Row, cores: int, nodes: int) -> int:
+    if not (amount := _AMOUNT.fullmatch(row.text("reqmem"))) or (size := _scaled(amount, MEBIBYTE)) >= _GARBAGE_MEMORY:
+        return 0
+    return size * {"c": cores, "n": nodes, "": 1}[amount[3].lower()]
+
+
+def _count(row: Row, *columns: str) -> int:
+    """From the first of these columns that has a value. sacct writes 2K for 2,048."""
+    if not (column := next(filter(row.text, columns), None)):
+        return 0
+    amount = _AMOUNT.fullmatch(row.text(column))
+    return _scaled(amount, 1) if amount and amount[2] else row.whole(column) or 0
+
+
+def _scaled(amount: re.Match[str], bare_unit: int) -> int:
+    unit: int = 1024 ** ("KMGTP".index(amount[2].upper()) + 1) if amount[2] else bare_unit
+    return math.ceil(Decimal(amount[1]) * unit)

@@ -1,0 +1,71 @@
+"""A workload run once, and what came of it."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from muster.audit.sheets import Sheet
+from muster.model.events import AppStateChanged, Entry
+from muster.model.states import AppResult
+from muster.simulator.masters import Masters
+from muster.simulator.referee import Referee
+from muster.simulator.simulation import Simulation
+from muster.simulator.workload import TimedInput, Workload
+
+if TYPE_CHECKING:
+    from muster.simulator.results.history import History
+
+
+class Result(NamedTuple):
+    outcome: dict[str, Any]
+    unfinished: dict[str, str]
+    """By job, why it has not succeeded. One that still runs, and waits for nothing, is not listed."""
+    history: "History | None"
+
+
+class Run:
+    def __init__(
+        self, workload: Workload, pool: str, advance: Callable[[int], None], history: "History | None" = None
+    ) -> None:
+        """`advance` is told how many of the workload's inputs have been read."""
+        self._referee = Referee(workload.capacities) if workload.capacities else None
+        masters = Masters(workload.yarn_jobs) if workload.yarn_jobs else None
+        self._simulation = Simulation(_counting(workload.inputs, advance), pool, masters=masters, referee=self._referee)
+        self._history = history
+        self._failures: dict[str, str] = {}
+
+    def batches(self, until: int | None) -> Iterator[list[Entry]]:
+        for entries in self._simulation.run(until):
+            for _, _, _, event in entries:
+                if type(event) is AppStateChanged and event.result not in (None, AppResult.SUCCEEDED):
+                    cause = f"; {event.failure.ask} ended with {event.failure.reason}" if event.failure else ""
+                    self._failures[event.app] = f"{event.state}: {event.reason}{cause}"
+            if self._history:
+                self._history.observe(entries)
+            yield entries
+        if self._history:
+            self._history.close(until)
+
+    def result(self) -> Result:
+        outcome = self._simulation.outcome()
+        reasons = self._failures | (self._referee.verdicts if self._referee else {})
+        unfinished = {
+            name: next(iter(app["waiting"].values())) if app["waiting"] else reasons[name]
+            for name, app in outcome["apps"].items()
+            if app["waiting"] or (name in reasons and app["result"] not in (None, AppResult.SUCCEEDED))
+        }
+        return Result(outcome, unfinished, self._history)
+
+
+def unfinished_sheet(unfinished: Mapping[str, str]) -> Sheet:
+    """A row for each reason, with the commonest first."""
+    jobs: dict[str, list[str]] = {}
+    for name, reason in unfinished.items():
+        jobs.setdefault(reason, []).append(name)
+    rows = [[reason, names[0], f"{len(names):,}"] for reason, names in sorted(jobs.items(), key=lambda r: -len(r[1]))]
+    return Sheet(["Reason", "Such as", "Jobs"], rows)
+
+
+def _counting(inputs: Iterable[TimedInput], advance: Callable[[int], None]) -> Iterator[TimedInput]:
+    for done, input in enumerate(inputs):
+        advance(done)
+        yield input

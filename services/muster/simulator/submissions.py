@@ -1,0 +1,88 @@
+"""The jobs of a trace as inputs."""
+
+from collections.abc import Iterable, Iterator
+
+from muster.model import limits
+from muster.model.base import SECOND
+from muster.model.quantities import VCORE, Amounts
+from muster.simulator.cluster import divide
+from muster.simulator.trace import Job
+from muster.simulator.workload import TimedInput, given, quantities, seconds
+
+GANG_PATIENCE = limits.SPAN_SECONDS
+"""A job of a trace waits for as long as it takes."""
+STANDSTILL = GANG_PATIENCE * SECOND // 2
+"""A deadline this far off is such a gang's, and is not meant to be reached."""
+
+_GROUP = "members"
+_INSTANCE_TAG = "instance"
+
+
+def submissions(jobs: Iterable[Job], node: Amounts) -> Iterator[TimedInput]:
+    """`jobs` come in the order of time. `node` is the most that one member may take."""
+    services: dict[str, _Service] = {}
+    for job in jobs:
+        count, size = divide(job, node)
+        if job.instance:
+            yield from services.setdefault(job.name, _Service()).add(job, _ask(job, count, size))
+        elif count == 1:
+            yield TimedInput.of(job.submitted, _application(job) | {"asks": [_ask(job, count, size)]})
+        else:
+            yield TimedInput.of(job.submitted, _application(job) | _gang(job, count, size))
+
+
+def keep_alive(name: str, span: int) -> dict[str, object]:
+    """An application with nothing to run ends. This ask, of a thousandth of a core, bridges a pause."""
+    return {"ask": name, "resources": {VCORE: "1m"}, "duration": seconds(span + 1), "requeue": True}
+
+
+class _Service:
+    def __init__(self) -> None:
+        self._latest: int | None = None
+        self._busy_until: float = 0
+        """At the least: an instance that waits ends later."""
+
+    def add(self, job: Job, ask: dict[str, object]) -> Iterator[TimedInput]:
+        added = {"type": "ask.add", "app": job.name}
+        if self._latest is None:
+            yield TimedInput.of(job.submitted, _application(job))
+        elif self._busy_until <= job.submitted:
+            bridge = keep_alive(f"pause before {job.instance}", job.submitted - self._latest)
+            yield TimedInput.of(self._latest, added | bridge)
+        yield TimedInput.of(job.submitted, added | ask)
+        self._latest = job.submitted
+        self._busy_until = max(self._busy_until, float("inf") if job.duration is None else job.submitted + job.duration)
+
+
+def _application(job: Job) -> dict[str, object]:
+    owner = given(user=job.user, groups=job.group and [job.group], queue=job.queue)
+    return {"type": "app.submit", "app": job.name, **owner, "autoComplete": True}
+
+
+def _ask(job: Job, count: int, size: Amounts) -> dict[str, object]:
+    ask: dict[str, object] = {"ask": job.instance or "job", "resources": quantities(size), "requeue": True}
+    if job.duration is not None:
+        ask["duration"] = seconds(job.duration)
+        if job.estimate is not None:
+            ask["timeLimit"] = seconds(max(job.estimate, job.duration))
+    return ask | given(count=count > 1 and count, priority=job.priority) | _placement(job)
+
+
+def _gang(job: Job, count: int, size: Amounts) -> dict[str, object]:
+    # The members inherit where they go from their group.
+    ask = _ask(job._replace(constraint="", max_per_node=None), count, size)
+    return {
+        "taskGroups": [{"name": _GROUP, "minMember": count, "minResource": quantities(size), **_placement(job)}],
+        "placeholderTimeoutInSeconds": GANG_PATIENCE,
+        "gangRetries": 0,
+        "asks": [ask | {"taskGroup": _GROUP}],
+        **given(priority=job.priority),
+    }
+
+
+def _placement(job: Job) -> dict[str, object]:
+    if not job.max_per_node:
+        return given(constraint=job.constraint, allocationTags=job.max_per_node == 0 and [_INSTANCE_TAG])
+    # The member that is being placed is not counted.
+    cap = f"CARDINALITY,NODE,{_INSTANCE_TAG},0,{job.max_per_node - 1}"
+    return {"constraint": f"AND({job.constraint}:{cap})" if job.constraint else cap, "allocationTags": [_INSTANCE_TAG]}
