@@ -89,7 +89,7 @@ class Attempts:
             else:
                 obstacles.append(Obstacle(Until.PROSPECTS_CHANGE, size, fixed))
         if traits.may_reserve and fits_cluster:
-            if reservable := reservation.reservable(state, nodes, ask):
+            if nodes.unkept and (reservable := reservation.reservable(state, nodes, ask)):
                 return reservation.reserve(state, ask, reservable)
             restless = restless or (_counts_tags(rule) and bool(nodes.unkept))
             none_at_all = Obstacle(Until.NODE_IS_RESERVABLE)

@@ -82,14 +82,24 @@ class Pass:
         indexes, state, decided_before = self._indexes, self._state, self._decided
         if state.turns:
             yield gang_turns.review(state, indexes.nodes.census)
-        yield from hold.review_quota_holds(indexes)
-        yield hold.review(indexes)
+        if indexes.holds_due:
+            yield from hold.review_quota_holds(indexes)
+        if state.hold:
+            yield hold.review(indexes)
         if self._decided != decided_before:
             return  # What follows needs to know which nodes are held.
-        if self._claims_due:  # Once a round will do, as nobody else can take their room.
+        if self._claims_due and state.claims:  # Once a round will do, as nobody else can take their room.
             self._claims_due = False
             yield from claims.serve(state, indexes.nodes)
-        yield from reservation.serve(indexes)
+        if state.reservations:
+            yield from reservation.serve(indexes)
+        else:
+            indexes.reservations_due, indexes.freed = {}, {}
+        if indexes.replacing:
+            yield from self._replacements()
+
+    def _replacements(self) -> Iterator[Events]:
+        indexes, state = self._indexes, self._state
         for ask in sorted(indexes.replacing, key=lambda ask: (-ask.spec.priority, ask.id)):
             decided_before = -1
             while ask in indexes.replacing and decided_before != self._decided:

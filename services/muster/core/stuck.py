@@ -4,6 +4,7 @@ Each is stated as broadly as is true. If no node has 3.5 cores free, that one fa
 its memory, so a backlog in which no two asks are alike still stands behind a few obstacles.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -44,14 +45,18 @@ def _rounded_down(amount: int) -> int:
     return amount >> dropped << dropped
 
 
-def _broadest(size: Amounts, refused: Callable[[Size], object]) -> Size:
-    """A size that is no larger, is refused too, and that many others are no smaller than."""
+@functools.lru_cache(maxsize=4096)
+def _smaller(size: Size) -> list[Size]:
+    """The broadest first: one type rounded down, one type as it is, and every type rounded down."""
     rounded = {resource: _rounded_down(amount) for resource, amount in size.items()}
     singly = [{resource: amounts[resource]} for amounts in (rounded, size) for resource in size]
-    for amounts in (*singly, rounded):
-        if refused(smaller := Size.of(amounts)):
-            return smaller
-    return Size.of(size)
+    return [smaller for smaller in dict.fromkeys(map(Size.of, (*singly, rounded))) if smaller is not size]
+
+
+def _broadest(amounts: Amounts, refused: Callable[[Size], object]) -> Size:
+    """A size that is no larger, is refused too, and that many others are no smaller than."""
+    size = amounts if isinstance(amounts, Size) else Size.of(amounts)
+    return next(filter(refused, _smaller(size)), size)
 
 
 def no_cluster_room(state: State, size: Amounts) -> Obstacle:
@@ -61,7 +66,7 @@ def no_cluster_room(state: State, size: Amounts) -> Obstacle:
 def no_node(nodes: NodeIndex, size: Size, time_limit: int | None) -> Obstacle:
     if time_limit is None:
         return Obstacle(Until.NODE_HAS_ROOM, _broadest(size, lambda smaller: nodes.is_full(smaller, None)))
-    limit = next(limit for limit in (0, _rounded_down(time_limit), time_limit) if nodes.is_full(size, limit))
+    limit = next((limit for limit in (0, _rounded_down(time_limit)) if nodes.is_full(size, limit)), time_limit)
     return Obstacle(Until.NODE_HAS_A_GAP, _broadest(size, lambda smaller: nodes.is_full(smaller, limit)), limit)
 
 

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Collection, Hashable, Iterator
 from typing import Literal, NamedTuple, TypeVar, cast
 
-from muster.core.entities import Node
+from muster.core.entities import Keep, Node
 from muster.core.index.census import Census
 from muster.core.index.ranking import Journal, Rank, Ranking
 from muster.core.policies.constraints import Counts, Rule, is_few
@@ -24,6 +24,7 @@ Result = TypeVar("Result")
 
 _CURSORS = 16_384
 _RANKINGS = 128
+_FEW_KEPT = 4
 _START, _END = (-math.inf, ""), (math.inf, "")
 
 
@@ -51,6 +52,8 @@ class NodeIndex:
         """Open nodes that are reserved or held. They stay out of the order; a window is worked out on demand."""
         self.unkept: dict[Node, Slot] = {}
         self.held: HeldNodes | None = None
+        self.hold_reviewed: tuple[Keep, int] | None = None
+        """The hold that `held` was last found right for, and the `version` at that time."""
         self._order: list[Slot] = []
         self._cursors: dict[Hashable, tuple[tuple[float, str], int, int]] = {}
         """The cursor, how much of `_improved` it has seen, and how much of the census."""
@@ -171,21 +174,30 @@ class NodeIndex:
 
     def backfill_fits(self, size: Size, time_limit: int | None) -> Iterator[Slot]:
         """Kept nodes that may take a member, each with the room that it may use there."""
-        in_time: dict[Node, None] = {}
-        if time_limit is not None:
-            ends_by = self._state.time + time_limit
+        ends_by = math.inf if time_limit is None else self._state.time + time_limit
+        for node in self.kept if len(self.kept) <= _FEW_KEPT else self._maybe_backfill(size, ends_by):
+            slot = self.slots[node]
+            if slot.room.fits(size):
+                start, spare = self.window(node)
+                if ends_by <= start:
+                    yield slot
+                elif spare.fits(size):
+                    yield Slot(slot.score, slot.name, node, spare)
+
+    def _maybe_backfill(self, size: Size, ends_by: float) -> Iterator[Node]:
+        seen = set()
+        if isinstance(ends_by, int):
             late = self._at_least("start", lambda node: self.window(node).start, ends_by)
-            candidates = min(late, self._offering("room", size), key=lambda found: found[0])[1]
-            for node in candidates:
-                if ends_by <= self.window(node).start and self.slots[node].room.fits(size):
-                    in_time[node] = None
-                    yield self.slots[node]
-        for node in self._offering("spare", size)[1]:
-            if node not in in_time and (spare := self.window(node).spare).fits(size):
-                yield self.slots[node]._replace(room=spare)
+            for node in min(late, self._offering("room", size), key=lambda found: found[0])[1]:
+                seen.add(node)
+                yield node
+        yield from (node for node in self._offering("spare", size)[1] if node not in seen)
 
     def count_kept_with_room(self, size: Size) -> int:
-        return sum(self.slots[node].room.fits(size) for node in self._offering("room", size)[1])
+        return sum(
+            self.slots[node].room.fits(size)
+            for node in (self.kept if len(self.kept) <= _FEW_KEPT else self._offering("room", size)[1])
+        )
 
     def _offering(self, part: Literal["room", "spare"], size: Size) -> tuple[int, Iterator[Node]]:
         """The kept nodes that have enough of the type of which the fewest have enough."""
@@ -213,6 +225,11 @@ class NodeIndex:
                 known = window(node, room, outlook.time if outlook.make_room(size) else UNKNOWN, [size])
             self.kept[node] = known
         return known
+
+    @property
+    def version(self) -> int:
+        """It changes whenever any node does."""
+        return self._changed.end
 
     def ranked(
         self, key: Hashable, population: Collection[Node], rank: Callable[[Node], Rank | None]

@@ -77,8 +77,11 @@ def review(indexes: Indexes) -> Events:
     state, hold = indexes.state, indexes.state.hold
     if hold is None:
         return
-    ask, need = hold.ask, quotas.need(hold.ask)
-    plan = plan_hold(state, indexes.nodes, ask) if quotas.admits(state, ask, need) else None
+    ask, need, nodes = hold.ask, quotas.need(hold.ask), indexes.nodes
+    admitted = quotas.admits(state, ask, need)
+    if admitted and nodes.hold_reviewed == (hold, nodes.version):
+        return
+    plan = plan_hold(state, nodes, ask) if admitted else None
     if plan is None or (not plan.waits and not quotas.fits_cluster(state, need)):
         yield from end_keeps([hold], _LAPSED)
         return
@@ -91,6 +94,8 @@ def review(indexes: Indexes) -> Events:
     start_by = _start_by(state, plan.start)
     if _is_news(hold.start_by, start_by, state.time):
         yield _room_held(state, ask, hold.id, plan)
+    elif not ask.spec.placeholder:  # What a gang lacks can change with no node changing.
+        nodes.hold_reviewed = (hold, nodes.version)
 
 
 def _is_news(told: int | None, start_by: int | None, now: int) -> bool:
