@@ -89,6 +89,20 @@ async def test_the_owner_and_the_admins_of_the_queue_can(pool_on_each_bus):
     assert problem(await pool.post("lee", {"type": "app.kill", "app": "elsewhere"})) == (403, "forbidden")
 
 
+async def test_a_queue_admin_runs_nothing_as_the_owner(pool):
+    await pool.send("ann", job("etl"))
+    launches = {"command": ["id"], "workingDir": "/", "env": {"A": "b"}, "secretEnv": {"KEY": "hub"}}
+    before = await inputs_stored(pool)
+    for field, value in launches.items():
+        for who in ("lee", "lou"):
+            refused = await pool.post(who, {**APP_INPUTS[0], "app": "etl", field: value})
+            assert problem(refused) == (403, "forbidden")
+            assert "under the account of ann" in refused.text
+    assert await inputs_stored(pool) == before
+    for who in ("ann", "ops"):
+        await pool.send(who, {**APP_INPUTS[0], "app": "etl", "ask": who, **launches})
+
+
 async def test_a_queue_admin_loses_the_right_with_the_acl(pool):
     await pool.send("ann", job("etl"))
     await pool.send("ops", {"type": "config.set", "config": QUEUES.replace("lee leads", " leads")})

@@ -43,6 +43,11 @@ def pinned(views: Views, caller: Identity, input: AppInput) -> AppInput:
         of_submission = "" if input.submission is None else f" of submission {input.submission}"
         raise RequestRefused(RefusalCode.NOT_FOUND, f"there is no application {shorten(input.app)!r}{of_submission}")
     _require_manager(views, caller, app, f"send {type_name(type(input))} for")
+    if isinstance(input, AskAdd) and caller.user != app.owner and _chooses_launch(input):
+        raise _forbidden(
+            f"{caller.user} may add to {shorten(app.app)!r}, but not with command, workingDir, env or secretEnv: "
+            f"those would take effect under the account of {app.owner}"
+        )
     return replace(input, submission=app.submission)
 
 
@@ -58,6 +63,10 @@ def readable_allocation(views: Views, caller: Identity, placement: int) -> Alloc
 def may_see_launch(views: Views, caller: Identity, submission: int) -> bool:
     app = _find_app(views, AppFilter(submission=submission, latest=False))
     return app is not None and _manages(views, caller, app)
+
+
+def _chooses_launch(ask: AskAdd) -> bool:
+    return bool(ask.command or ask.working_dir or ask.env or ask.secret_env)
 
 
 def _require_manager(views: Views, caller: Identity, app: AppRow, deed: str) -> None:
