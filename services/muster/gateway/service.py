@@ -6,6 +6,8 @@ import socket
 import ssl
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager
+from functools import partial
+from typing import cast
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -13,6 +15,7 @@ from starlette.types import ASGIApp
 from muster.bus.interface import Bus
 from muster.client.lookup import ViewReader
 from muster.gateway.answers import Answers
+from muster.gateway.connection import HEAD_BYTES, Connection
 from muster.gateway.door import Seats
 from muster.gateway.feed import Feed
 from muster.gateway.intake import Intake
@@ -24,7 +27,6 @@ from muster.link.logs import LogSource
 
 logger = logging.getLogger(__name__)
 
-HEAD_BYTES = 64 * 1024
 IDLE_CONNECTION_SECONDS = 30
 """Well past the time for which clients keep one, so that none is closed just as an input is sent on it."""
 FAREWELL_SECONDS = 2
@@ -86,7 +88,7 @@ async def _serving(
 ) -> AsyncIterator[None]:
     config = uvicorn.Config(
         app,
-        http="h11",
+        http=cast(type[asyncio.Protocol], partial(Connection, head_seconds=limits.head_seconds)),
         ws="none",
         lifespan="off",
         log_config=None,

@@ -19,6 +19,7 @@ class Limits:
     inputs_per_second: float = 200
     """For each user. Every input stays in the log for ever."""
     input_burst_seconds: float = 10
+    head_seconds: float = 10
     body_seconds: float = 10
     catch_up_seconds: float = 10
     stall_seconds: float = 30
