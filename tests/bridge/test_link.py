@@ -82,6 +82,23 @@ async def test_the_acl_lets_a_node_speak_and_listen_only_for_itself(broker):
         assert await next_of(Letter, n2) == letter(Channel.DESIRED, "n2")
 
 
+async def test_the_acl_lets_the_gateway_ask_for_output_and_nothing_else(broker):
+    everything = [Address(channel, ANY) for channel in Channel]
+    async with (
+        network(broker.settings("muster-bridge")).attach(*everything) as bridge,
+        network(broker.settings("muster-gateway")).attach(*everything) as gateway,
+        network(broker.settings("n1")).attach(*everything) as n1,
+    ):
+        for wire in (bridge, gateway, n1):
+            await next_of(Connected, wire)
+        gateway.send(letter(Channel.ACTUAL, "muster-gateway", b"forged"))
+        gateway.send(letter(Channel.DESIRED, "n1", b"forged"))
+        gateway.send(letter(Channel.LOG_REQUEST, "n1"))
+        assert await next_of(Letter, n1) == letter(Channel.LOG_REQUEST, "n1")
+        n1.send(letter(Channel.ACTUAL, "n1"))
+        assert await next_of(Letter, bridge) == letter(Channel.ACTUAL, "n1")
+
+
 async def test_a_wrong_password_is_an_error_that_names_the_user(broker):
     with pytest.RaisesGroup(pytest.RaisesExc(MusterError, match="refuses the user 'n1'")):
         async with network(replace(broker.settings("n1"), password="wrong")).attach(
