@@ -1,5 +1,6 @@
 """Secrets: files on the node, in users/<user>/ or queues/<queue>/. No message here ever quotes a file's content."""
 
+import os
 import re
 from pathlib import Path
 
@@ -28,11 +29,16 @@ def read_secret(vault: Path | None, name: str, user: str, queue: str) -> str:
 
 
 def _read(folder: Path, name: str) -> str:
-    path = (folder / name).resolve()
-    if not path.is_relative_to(folder.resolve()):
-        raise MusterError(f"the secret {name!r} is a link that leads out of its owner's folder")
-    with path.open("rb") as file:
-        value = file.read(SECRET_BYTES + 1)
+    """What is checked is what is read: an owner who keeps their own folder can change a link at any moment."""
+    handle = os.open(folder / name, os.O_PATH)
+    try:
+        pinned = Path(f"/proc/self/fd/{handle}")
+        if not pinned.readlink().is_relative_to(folder.resolve()) or not pinned.is_file():
+            raise MusterError(f"the secret {name!r} is a link that leads out of its owner's folder")
+        with pinned.open("rb") as file:
+            value = file.read(SECRET_BYTES + 1)
+    finally:
+        os.close(handle)
     if len(value) > SECRET_BYTES or b"\0" in value:
         raise MusterError(f"the secret {name!r} is over {SECRET_BYTES:,} bytes or holds a NUL, so no variable takes it")
     return value.decode(errors="surrogateescape").removesuffix("\n")
