@@ -63,6 +63,17 @@ async def test_an_older_desired_state_neither_stops_nor_starts_anything_even_aft
     assert {placement: report.ending for placement, report in bench.actual.members.items()} == {2: None}
 
 
+async def test_a_job_that_was_forgotten_just_after_a_restart_is_not_started_by_an_older_state(bench):
+    await bench.run(["true"])
+    await bench.start_agent()
+    bench.tell({})
+    await bench.until(lambda actual: not actual.members)
+    await bench.start_agent()
+    bench.tell({1: "start"}, assignment(["true"]), version=1)
+    await bench.let_it_act()
+    assert not bench.actual.members
+
+
 async def test_a_start_that_was_cut_short_is_made_afresh(bench):
     await bench.run(["true"])
     await bench.stop_agent()

@@ -42,7 +42,7 @@ class _Agent:
         self._report_due = asyncio.Event()
         self._desired: Desired | None = None
         self._desired_at = -math.inf
-        self._obeyed: Mapping[int, Wish] = {}
+        self._obeyed: Mapping[int, Wish] | None = None
         self._report_numbers = itertools.count()
         self._complaints: set[str] = set()
         self._jobs = Jobs(store, launcher, self._on_change)
