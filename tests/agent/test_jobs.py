@@ -127,6 +127,33 @@ async def test_leftovers_are_killed_when_the_main_process_ends(bench):
     await eventually(lambda: not is_alive(int(output)))
 
 
+async def test_no_grace_period_outlasts_the_agents_limit(bench):
+    await bench.start_agent(grace_limit=0.2)
+    await bench.begin(["sh", "-c", "trap '' TERM; echo ready; sleep 1000"], grace_period=1e9)
+    bench.tell({1: "stop"})
+    assert await bench.ending() == (137, "signal")
+
+
+async def test_a_process_that_left_the_group_is_gone_when_the_end_is_reported(bench):
+    escapes = "import subprocess; print(subprocess.Popen(['sleep', '100'], start_new_session=True).pid)"
+    under_a_parent_that_lives = ["sh", "-c", "setsid -f sh -c 'sleep 100 & echo $!; wait' | head -1"]
+    for placement, command in enumerate([python(escapes), under_a_parent_that_lives], 1):
+        ending, output = await bench.run(command, placement)
+        assert (ending, is_alive(int(output))) == ((0, "exited"), False)
+
+
+async def test_a_process_that_left_the_group_gets_sigterm_and_its_grace_period(bench):
+    await bench.begin(["sh", "-c", 'setsid "$@"; echo unreachable', "sh", *python(CHECKPOINTS)])
+    bench.tell({1: "stop"})
+    assert (await bench.ending(), await bench.output()) == ((143, "signal"), "ready\nsaved\n")
+
+
+async def test_orphans_that_end_while_the_job_runs_are_reaped(bench):
+    orphan = int(await bench.begin(["sh", "-c", "(sleep 0.1 & echo $!); exec sleep 1000"]))
+    await eventually(lambda: not Path(f"/proc/{orphan}").exists())
+    assert bench.process().parent().children() == [bench.process()]
+
+
 async def test_a_stop_is_confirmed_for_a_job_that_never_started(bench):
     bench.tell({1: "stop"})
     assert await bench.ending() == (143, "signal")

@@ -14,6 +14,8 @@ from muster.model.details import Launch
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 OUTPUT_LIMIT = 100 * 2**20
+GRACE_LIMIT = 3600.0
+"""Seconds. Without a limit, a submitter could run a job that no admin can kill and no queue can preempt."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Launcher:
     vault: Path | None = None
     cgroups: Cgroups | None = None
     output_limit: int = OUTPUT_LIMIT
+    grace_limit: float = GRACE_LIMIT
 
     def order(self, assignment: Assignment, name: str, port: int | None) -> Order:
         """`name` is for its cgroup. A `MusterError` says, to the job's owner, why it cannot start."""
@@ -40,7 +43,7 @@ class Launcher:
             folder=str(home / (launch.working_dir or "")),
             identity=account.identity,
             cgroup=str(self.cgroups.create(name, assignment.size)) if self.cgroups else None,
-            grace_period=assignment.grace_period,
+            grace_period=min(assignment.grace_period, self.grace_limit),
             output_limit=self.output_limit,
         )
 

@@ -28,6 +28,7 @@ NOT_STARTED = 127
 _READ_BYTES = 65536
 _LAST_READS = 64
 _POLL_SECONDS = 0.1
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 class Identity(TypedDict):
@@ -93,9 +94,36 @@ def _status(pid: int | str) -> list[str]:
         return []
 
 
-def _group_lives(group: int) -> bool:
-    statuses = (_status(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit())
-    return any(status and status[0] != "Z" and int(status[2]) == group for status in statuses)
+def _adopt_orphans() -> None:
+    """torchrun and timeout take their programs out of the job's group. This way, none gets out of reach."""
+    with contextlib.suppress(ImportError):  # Python can be built without it.
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+
+def _children() -> dict[int, list[str]]:
+    """With their statuses. A child's number, and its group's, go to no other process until it is reaped."""
+    own = str(os.getpid())
+    statuses = ((int(entry.name), _status(entry.name)) for entry in Path("/proc").iterdir() if entry.name.isdigit())
+    return {pid: status for pid, status in statuses if status and status[1] == own}
+
+
+def _kill_children() -> None:
+    """Each one that dies hands its own children on, so this reaches all that descend from the job."""
+    with contextlib.suppress(ChildProcessError):
+        os.waitpid(-1, os.WNOHANG)  # Most jobs leave nothing, which spares the search.
+        while killed := [pid for pid in _children() if _kill(pid)]:
+            for pid in killed:
+                os.waitpid(pid, 0)
+
+
+def _kill(pid: int) -> bool:
+    try:
+        os.kill(pid, signal.SIGKILL)
+    except PermissionError:
+        return False
+    return True
 
 
 def _ran_out_of_memory(cgroup: str | None) -> bool:
@@ -179,10 +207,12 @@ class Supervisor:
         self._terminated = False
         self._pipe, job_output = os.pipe()
         self._complaints, job_complaints = os.pipe()
+        _adopt_orphans()
         self._pid = os.fork()
         if not self._pid:
             _become_the_job(folder, order, job_output, job_complaints)
         os.close(job_complaints)
+        self._warned_groups = {self._pid}
         # The other end of the output pipe stays open here, so a job that closes its own causes no end of file.
         os.set_blocking(self._pipe, False)
 
@@ -192,7 +222,8 @@ class Supervisor:
         self._signal(signal.SIGKILL)
         kill_cgroup(self._order["cgroup"])
         status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
-        for _ in range(_LAST_READS):  # Bounded, since a process that has left the group may write for ever.
+        _kill_children()
+        for _ in range(_LAST_READS):  # Bounded, since a process that has changed its account may write for ever.
             self._copy_output()
         if not self._terminated:  # Otherwise the machine is going down, which is not the job's failure.
             self._record(*self._judge(status))
@@ -214,11 +245,28 @@ class Supervisor:
                     self._stop()
 
     def _is_over(self) -> bool:
-        ended = os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+        ended = self._main_has_ended()
         if self._kill_at is None:
             return ended
         # A wrapper script dies of SIGTERM at once, while the program under it still needs its grace period.
-        return time.monotonic() >= self._kill_at or (ended and not _group_lives(self._pid))
+        return time.monotonic() >= self._kill_at or (ended and not self._warn_orphans())
+
+    def _main_has_ended(self) -> bool:
+        """Reaps the orphans that have."""
+        while child := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            if child.si_pid == self._pid:
+                return True
+            os.waitpid(child.si_pid, 0)
+        return False
+
+    def _warn_orphans(self) -> bool:
+        """Nobody is left to pass SIGTERM on to those in groups of their own. False if none lives."""
+        groups = {int(status[2]) for status in _children().values() if status[0] != "Z"}
+        for group in groups - self._warned_groups:
+            with contextlib.suppress(OSError):
+                os.killpg(group, signal.SIGTERM)
+        self._warned_groups |= groups
+        return bool(groups)
 
     def _stop(self) -> None:
         if self._kill_at is None:

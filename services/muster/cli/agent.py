@@ -13,7 +13,7 @@ import click
 
 from muster.agent.accounts import AccountPolicy, agent_policy
 from muster.agent.cgroups import DEFAULT_CGROUP, Cgroups, NoCgroups
-from muster.agent.launcher import SYSTEM_PATH, Launcher
+from muster.agent.launcher import GRACE_LIMIT, SYSTEM_PATH, Launcher
 from muster.agent.machine import survey
 from muster.agent.service import run_agent
 from muster.agent.store import Retention, open_store
@@ -31,6 +31,7 @@ from muster.core.handlers.amounts import node_capacity
 from muster.link.broker import MqttSettings
 from muster.link.messages import MEMBERS_PER_NODE, NODE_NAME
 from muster.link.mqtt import MqttNetwork
+from muster.model import limits
 from muster.model.base import MusterError, shorten
 from muster.model.quantities import GPU, MEMORY, VCORE, QuantityError, format_amounts, parse_quantity
 
@@ -96,6 +97,14 @@ def _bytes(context: click.Context, parameter: click.Parameter, text: str) -> int
 )
 @no_limits_option
 @option(
+    "--grace-limit",
+    type=Number(0, limits.SPAN_SECONDS),
+    default=GRACE_LIMIT,
+    show_default=True,
+    metavar="SECONDS",
+    help="The longest time between SIGTERM and SIGKILL, whatever a job asks for.",
+)
+@option(
     "--output-limit",
     default="100Mi",
     show_default=True,
@@ -130,6 +139,7 @@ def agent(
     job_path: str | None,
     cgroup: Path,
     no_limits: bool,
+    grace_limit: float,
     output_limit: int,
     output_total: int,
     output_days: float,
@@ -148,7 +158,8 @@ def agent(
     accounts = agent_policy(run_as, allow_root)
     with open_store(state or Path(default_bus(), "agents", f"{prefix}.{pool}.{node}")) as store:
         cgroups = find_cgroups(None if no_limits else cgroup)
-        launcher = Launcher(node, machine, accounts, job_path or default_path(accounts), secrets, cgroups, output_limit)
+        path = job_path or default_path(accounts)
+        launcher = Launcher(node, machine, accounts, path, secrets, cgroups, output_limit, grace_limit)
         make_ready(launcher)
         run_until_stopped(run_agent(network, store, launcher, Retention(output_days * DAY, output_total)))
 
