@@ -77,7 +77,7 @@ class Timeline:
         return self._amounts(index) if index >= 0 else {}
 
     def _amounts(self, index: int) -> Amounts:
-        return {name: column[index] for name, column in sorted(self.columns.items()) if column[index]}
+        return {name: column[index] for name, column in self.columns.items() if column[index]}
 
     def points(self) -> list[tuple[int, Amounts]]:
         return [(time, self._amounts(index)) for index, time in enumerate(self.times)]

@@ -103,6 +103,7 @@ def _definition(input: ReservationRequest) -> Definition:
 def _book(state: State, name: str, share: Share, definition: Definition) -> Events:
     plan = share.plan
     validation.check(state, plan, definition)
+    validation.check_recurrence(plan, name, definition.period)
     request = validation.without_hopeless_stages(state, plan, definition)
     try:
         validation.check_length(request)
@@ -112,8 +113,7 @@ def _book(state: State, name: str, share: Share, definition: Definition) -> Even
     except NoPlace as error:
         limit = str(error) or admission.lack_of_room(share, request, state.time)
         raise Refused(RefusalCode.NO_ROOM, f"{limit}; {_advice(share, request, state.time)}") from None
-    others = (booking for booking in plan.recurring.values() if booking.name != name)
-    validation.check_recurrence(others, allocation, request.period)
+    validation.check_recurrence(plan, name, request.period, len(allocation))
     yield ReservationBooked(
         reservation=name,
         queue=plan.queue,

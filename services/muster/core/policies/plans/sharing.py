@@ -40,7 +40,8 @@ class Share:
         shifts = range(0, self._all_seen_by(start) - start, period)
         self.effort.spend(4 * ROUND * len(shifts))
         whole = self._available(start, end + shifts[-1], own_limit)
-        parts = [whole.cut(start + shift, end + shift).shifted(-shift) for shift in shifts]
+        each = (whole.cut(start + shift, end + shift).shifted(-shift) for shift in shifts)
+        parts = list({(tuple(part.times), *map(tuple, part.columns.values())): part for part in each}.values())
         while len(parts) > 1:  # In pairs, so that no point is merged once for every occurrence.
             self.effort.spend(sum(map(len, parts)))
             parts = [merge(a, b, Operator.MIN) for a, b in zip(parts[::2], [*parts[1::2], EMPTY], strict=False)]

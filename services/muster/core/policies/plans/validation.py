@@ -1,13 +1,10 @@
 """What is wrong with a request whatever the plan holds."""
 
-from collections.abc import Iterable
-
 from msgspec.structs import replace
 
-from muster.core.plan import Booking, Plan
+from muster.core.plan import Plan
 from muster.core.policies.plans.effort import NoPlace
 from muster.core.state import State
-from muster.core.timeline import Timeline
 from muster.model import limits
 from muster.model.durations import format_duration
 from muster.model.quantities import format_amounts, format_quantity, short_of
@@ -45,15 +42,16 @@ def check_length(request: Definition) -> None:
         raise NoPlace(f"its window is {format_duration(length)} long, and its stages take {format_duration(needed)}")
 
 
-def check_recurrence(others: Iterable[Booking], allocation: Timeline, period: int) -> None:
+def check_recurrence(plan: Plan, name: str, period: int, points: int = 2) -> None:
     """Every request must write the recurring bookings out, so one that repeats all the time would cost everybody."""
     if not period:
         return
-    daily = len(allocation) * DAY // period + sum(len(b.allocation) * DAY // b.definition.period for b in others)
-    if daily > limits.RECURRING_POINTS_PER_DAY:
+    cycle, others = plan.settings.period_max, (each for each in plan.recurring.values() if each.name != name)
+    total = points * cycle // period + sum(len(each.allocation) * cycle // each.definition.period for each in others)
+    if total > limits.RECURRING_POINTS:
         raise _invalid(
-            f"the queue's recurring reservations would change {daily:,} times a day, "
-            f"past the limit of {limits.RECURRING_POINTS_PER_DAY:,}: choose a longer period"
+            f"the queue's recurring reservations would change {total:,} times in {format_duration(cycle)}, "
+            f"past the limit of {limits.RECURRING_POINTS:,}: choose a longer period"
         )
 
 

@@ -1,0 +1,3 @@
+from tests.core.conftest import cluster
+
+__all__ = ["cluster"]
