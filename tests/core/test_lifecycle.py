@@ -153,3 +153,16 @@ def test_the_machines_refuse_a_transition_that_does_not_exist():
         next_app_state(AppState.COMPLETED, "kill")
     with pytest.raises(MachineError):
         next_allocation_state(AllocationState.RELEASING, "start")
+
+
+@pytest.mark.parametrize("report", [finish("a", index=0), do("allocation.start", app="a", ask="work")])
+def test_a_late_report_by_name_also_shows_that_the_node_is_back(cluster, report):
+    cluster.silent = True
+    cluster.given(node("n1", cpu=1, startTimeout=5), job("a", gracePeriod=5)).at(50, job("b")).at(60, report)
+    assert (cluster.started("b"), cluster.refusals) == ([60], [])
+
+
+def test_a_start_that_crosses_a_kill_is_no_fault(cluster):
+    cluster.silent = True
+    cluster.given(node("n1", cpu=1), job("a")).at(1, do("app.kill", app="a"), do("allocation.start", placements=[1]))
+    assert (cluster.state.members[1].state, cluster.refusals) == ("Releasing", [])

@@ -251,3 +251,12 @@ def test_in_a_stateaware_leaf_an_app_with_a_claim_keeps_the_turn(cluster):
     contest(cluster, 2, queues, [submit("older", queue="b"), job("a", 2, queue="a")], job("b", cpu=2, queue="b"))
     cluster.at(56, node("n2", cpu=1), ask("older")).at(60, finish("a"))
     assert [cluster.app(name)["state"] for name in ("older", "b")] == ["Accepted", "Starting"]
+
+
+def test_a_lowered_max_is_enforced_when_each_leafs_part_is_smaller_than_a_member(cluster):
+    def tree(max):
+        parent = queue("p", queue("a"), queue("b"), max=max, properties={"quota.preemption.delay": "1s"})
+        return config(parent, preemption={"quotapreemptionenabled": True})
+
+    cluster.given(tree(8), node("n1", cpu=8), job("a", 4, queue="root.p.a"), job("b", 4, queue="root.p.b"))
+    assert sum(lost(cluster.at(10, tree(7)).at(11), "a", "b")) == 1

@@ -4,7 +4,7 @@ import pytest
 
 from muster.model import events
 from muster.model.base import SECOND
-from tests.core.cluster import config, do, finish, gang, job, node, queue
+from tests.core.cluster import config, do, finish, gang, job, node, queue, submit, work
 
 
 def delay(value, *queues, **fields):
@@ -142,3 +142,17 @@ def test_a_quota_that_running_work_has_used_up_is_held_too(cluster, bound, name)
 def test_backfill_works_around_a_held_quota(cluster, limit, placed):
     cluster.given(delay("60s", max=10), node("n1", cpu=99), job("x", cpu=6, timeLimit=500), job("wide", cpu=8))
     cluster.at(100, job("filler", cpu=3, timeLimit=limit)).has("filler", allocated=placed)
+
+
+def test_under_a_held_max_shorter_limits_are_tried_first_too(cluster):
+    cluster.given(delay("60s", max=4), node("n1", cpu=99), job("x", cpu=3, timeLimit=500), job("wide", cpu=4))
+    cluster.at(100, job("long", timeLimit=300), job("short", timeLimit=50))
+    assert [cluster.app(name)["allocated"] for name in ("long", "short")] == [0, 1]
+
+
+def test_a_member_whose_placeholder_is_on_a_cordoned_node_does_not_starve(cluster):
+    member = {"type": "ask.add", "app": "g", **work(cpu=4, taskGroup="ring")}
+    groups = [{"name": "ring", "minMember": 1, "minResource": {"cpu": 4}}]
+    cluster.given(node("n1", cpu=4), submit("g", taskGroups=groups), node("n2", cpu=4))
+    stream(cluster, 5).given(do("node.cordon", node="n1"), member, job("backlog", 999, duration=40)).at(200)
+    cluster.has("g", allocated=1, placeholders=0)

@@ -132,7 +132,7 @@ class _Workload:
             *(each for each in (*parents, self.leaf("e"), made) if rng.random() < 0.93),
             root={"adminacl": "root"},
             placementrules=[{"name": "provided", "create": True}],
-            nodesortpolicy={"type": rng.choice(["fair", "binpacking"])},
+            nodesortpolicy={"type": rng.choice(["fair", "binpacking", "fragmentation"])},
             preemption={"enabled": self.preemption, "quotapreemptionenabled": self.preemption},
         )
 

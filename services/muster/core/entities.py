@@ -235,6 +235,14 @@ class Ask:
         return self.app.groups[0] if self.spec.placeholder else self
 
     @property
+    def placeholders(self) -> dict[int, Member]:
+        """Those that its members could take over now, the oldest first."""
+        spec, gang = self.spec, self.app.gang
+        if gang is None or spec.placeholder or spec.task_group is None or gang.phase is not GangPhase.COMPLETE:
+            return {}
+        return gang.groups[spec.task_group].placed
+
+    @property
     def next_member(self) -> tuple[int, int, int]:
         return self.returned[0] if self.returned else (self.untried, self.first_attempt, 0)
 

@@ -3,15 +3,17 @@
 from muster.core import lifecycle
 from muster.core.entities import App, Ask, Node
 from muster.core.policies.gang_restart import phase_change
-from muster.core.releasing import end_keeps
+from muster.core.releasing import end_keeps, release_placeholders
 from muster.core.state import Events, State
 from muster.model.details import Placed
 from muster.model.events import MembersPlaced, TimerSet
-from muster.model.states import AppState, GangPhase, TimerKind
+from muster.model.states import AppState, EndReason, GangPhase, TimerKind
 
 
 def place(state: State, ask: Ask, node: Node, devices: tuple[int, ...], replaces: int | None = None) -> Events:
+    """A member that goes elsewhere than where its placeholder is releases that afterwards."""
     app, spec = ask.app, ask.spec
+    left_behind = next(iter(ask.placeholders.values()), None) if spec.task_group and replaces is None else None
     index, attempt, _ = ask.next_member
     confirms = node.start_timeout is not None and not spec.placeholder
     member = Placed(
@@ -21,12 +23,14 @@ def place(state: State, ask: Ask, node: Node, devices: tuple[int, ...], replaces
         node=node.name,
         devices=devices,
         start_by=state.time + (node.start_timeout or 0) if confirms else None,
-        replaces=replaces,
+        replaces=left_behind.placement if left_behind else replaces,
     )
     if spec.placeholder and app.gang and not app.gang.begun:
         yield TimerSet(kind=TimerKind.GANG, subject=app.submission, deadline=state.time + app.gang.spec.timeout)
     ends_by = None if spec.time_limit is None else state.time + spec.time_limit
     yield MembersPlaced(**ask.ref, members=[member], ends_by=ends_by)
+    if left_behind:
+        yield from release_placeholders([left_behind], EndReason.REPLACED)
     if spec.placeholder or ask.holds or ask.reservations or ask.claims:
         if not spec.placeholder:
             yield from end_keeps(ask.holds.values(), "the member is placed")

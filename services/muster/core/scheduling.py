@@ -54,9 +54,8 @@ class Pass:
         while decided_before != self._decided:
             decided_before = self._decided
             attempts = Attempts(indexes, self._review)
-            for cohort in backlog.preemptors:
-                if attempts.may_preempt(cohort.traits):
-                    backlog.retry(cohort)
+            for cohort in backlog.preemptors if self._review else backlog.eager:
+                backlog.retry(cohort)
             backlog.walk.obstacles.lift(Until.ANYTHING_EASES)
             indexes.eased = self._claims_due = True
             yield from self._round(attempts)

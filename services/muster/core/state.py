@@ -89,8 +89,8 @@ class State:
     capacity: Amounts = field(default_factory=dict)
     open_capacities: dict[Size, int] = field(default_factory=dict)
     """How many open nodes there are of each size."""
-    unconfirmed: dict[int, Node] = field(default_factory=dict)
-    """Placements released without their node's word, until it reports."""
+    unconfirmed: dict[int, Member] = field(default_factory=dict)
+    """Members released without their node's word, until it reports."""
 
     apps: dict[str, App] = field(default_factory=dict)
     submissions: dict[int, App] = field(default_factory=dict)

@@ -47,11 +47,13 @@ FOLDS: dict[type[events.Event], Callable[[State, Any], None]] = {
     events.AsksWaiting: keeps.asks_waiting,
 }
 
+_CALL_FOR_NO_PASS = frozenset({events.InputAnswered, events.MembersStarted})
+
 
 def apply(state: State, entry: Entry) -> None:
     state.seq, state.time, _, event = entry
     kind = type(event)
-    if kind is not events.InputAnswered:  # An answer alone, such as a refusal, calls for no pass.
+    if kind not in _CALL_FOR_NO_PASS:
         state.settled = False
     if isinstance(event, events.AppStateChanged):
         state.submissions[event.submission].last_change = entry

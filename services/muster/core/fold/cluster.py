@@ -139,4 +139,4 @@ def _count(state: State, node: Node, times: int) -> None:
 def _heard_from(state: State, node: Node) -> None:
     if node.name in state.unresponsive:
         state.unresponsive.remove(node.name)
-        state.unconfirmed = {placement: on for placement, on in state.unconfirmed.items() if on is not node}
+        state.unconfirmed = {placement: gone for placement, gone in state.unconfirmed.items() if gone.node is not node}

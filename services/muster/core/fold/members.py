@@ -143,7 +143,7 @@ def members_released(state: State, event: MembersReleased) -> None:
             retries_used = member.retries_used + (event.fate is Fate.RETRIED)
             bisect.insort(ask.returned, (member.index, member.attempt + 1, retries_used))
         if member.stop_reason and event.exit_code is None and not member.node.responsive:
-            state.unconfirmed[member.placement] = member.node
+            state.unconfirmed[member.placement] = member
     if event.placeholder:
         _placeholders_released(state, ask, event, returning)
     else:

@@ -13,22 +13,31 @@ from muster.model.states import AllocationState, EndReason
 
 
 def start(state: State, report: AllocationStart) -> Events:
-    members = [member for member in _named(state, report) if member.state is AllocationState.ALLOCATED]
-    if not members:
+    """A start can cross an order to stop. It then changes nothing, but it is no fault."""
+    members, nodes = _current_and_late(state, report)
+    if not nodes or (members and all(member.state is AllocationState.RUNNING for member in members)):
         raise Refused(RefusalCode.STALE, f"{_describe(report)}: nothing there awaits its start")
-    for ask, group in by_ask(members):
+    for ask, group in by_ask(member for member in members if member.state is AllocationState.ALLOCATED):
         yield MembersStarted(**ask.ref, placements=[member.placement for member in group])
-    yield from _heard_from(state, [member.node for member in members])
+    yield from _heard_from(state, nodes)
 
 
 def finish(state: State, report: AllocationFinish) -> Events:
-    members = _named(state, report)
-    nodes = [member.node for member in members]
-    nodes += [state.unconfirmed[placement] for placement in report.placements if placement in state.unconfirmed]
+    members, nodes = _current_and_late(state, report)
     if not nodes:
         raise Refused(RefusalCode.STALE, f"{_describe(report)}: nothing is placed there now")
     yield from endings.release(state, members, EndReason.FINISHED, endings.Exit(report.exit_code, report.cause))
     yield from _heard_from(state, nodes)
+
+
+def _current_and_late(state: State, report: AllocationReport) -> tuple[list[Member], list[Node]]:
+    """The members meant and their nodes, with the nodes that had failed to confirm a member meant."""
+    late = [state.unconfirmed[placement] for placement in report.placements if placement in state.unconfirmed]
+    if not report.placements:
+        named = (gone for gone in state.unconfirmed.values() if report.index in (None, gone.index))
+        late = [gone for gone in named if (gone.ask.app.name, gone.ask.spec.ask) == (report.app, report.ask)]
+    members = [] if late and report.app is not None and report.app not in state.apps else _named(state, report)
+    return members, [member.node for member in (*members, *late)]
 
 
 def _heard_from(state: State, nodes: list[Node]) -> Events:

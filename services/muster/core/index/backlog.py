@@ -21,6 +21,8 @@ class Backlog:
         self.ripening: Deadlines[int] = Deadlines()
         """By ask id: when it will have waited long enough to reserve, hold or preempt."""
         self.preemptors: dict[Cohort, None] = {}
+        self.eager: dict[Cohort, None] = {}
+        """The preemptors that do not wait for a review."""
         self._cohorts: dict[Traits, Cohort] = {}
         self._cohort_of: dict[Ask, Cohort] = {}
         self._apps: dict[App, Filed] = {}
@@ -31,7 +33,7 @@ class Backlog:
         self._now = now
         changed = [
             ask
-            for cohort in self.preemptors
+            for cohort in self.eager
             if cohort.traits.preempts is Preempts.NOW
             for _, filed in cohort.apps
             for _, ask in filed.asks[cohort]
@@ -53,6 +55,8 @@ class Backlog:
         cohort = self._cohorts[traits] = Cohort(traits)
         if traits.preempts:
             self.preemptors[cohort] = None
+        if traits.preempts >= Preempts.NOW:
+            self.eager[cohort] = None
         return cohort
 
     def _join(self, ask: Ask, cohort: Cohort) -> None:
@@ -85,6 +89,7 @@ class Backlog:
         if not cohort.apps:
             del self._cohorts[cohort.traits]
             self.preemptors.pop(cohort, None)
+            self.eager.pop(cohort, None)
             self._clear_tripwires(cohort)
             self.walk.put_behind(cohort, ())
 

@@ -9,14 +9,6 @@ from muster.core.policies import quotas, stateaware
 from muster.core.policies.constraints import Topic
 from muster.core.state import Changes, State
 from muster.core.where import suits
-from muster.model.states import GangPhase
-
-
-def replaces_placeholders(ask: Ask) -> bool:
-    spec, gang = ask.spec, ask.app.gang
-    if gang is None or spec.placeholder or spec.task_group is None or gang.phase is not GangPhase.COMPLETE:
-        return False
-    return bool(gang.groups[spec.task_group].placed)
 
 
 class Indexes:
@@ -26,7 +18,7 @@ class Indexes:
         self.backlog = Backlog(state, now)
         self.lines = Lines(state, self.nodes)
         self.replacing: dict[Ask, None] = {}
-        """Ready asks that have placeholders to take over. They stay out of the walk."""
+        """Ready asks that have placeholders to take over. The walk reaches them only if those will not do."""
         self.reservations_due: dict[Node, None] = {}
         """Reserved nodes that may be ready, or whose reservation may have lapsed."""
         self.freed: dict[Node, None] = {}
@@ -60,7 +52,8 @@ class Indexes:
             self.hold_nodes(None)
         for node, eased in changes.nodes.items():
             self._update_node(node, eased)
-        self._update_backlog(changes)
+        if changes.apps or changes.asks or changes.leaves:
+            self._update_backlog(changes)
         if changes.eased or changes.fleet or changes.gathering or changes.hold:
             self._lift(changes)
 
@@ -86,7 +79,8 @@ class Indexes:
 
     def _update_node(self, node: Node, eased: bool) -> None:
         nodes = self.nodes
-        eased = eased or node in nodes.kept  # Any change can widen its window.
+        # A claim, or a gang's placeholder, can put the start time of kept room back, which admits longer members.
+        eased = eased or (node in nodes.kept and bool(node.claims or self.state.turns))
         nodes.update(node, eased)
         if not eased or not (slot := nodes.slots.get(node)):
             return
@@ -149,12 +143,11 @@ class Indexes:
             self.backlog.unfile(ask)
             self.reservations_due.update({keep.node: None for keep in ask.reservations.values() if keep.node})
             self.holds_due.update(dict.fromkeys(ask.holder.holds.values()))
-        elif replaces_placeholders(ask):
-            self.backlog.unfile(ask)
-            self.replacing[ask] = None
-            self._note_easing()
         else:
             self.backlog.file(ask)
+            if ask.placeholders:
+                self.replacing[ask] = None
+                self._note_easing()
 
     def _lift(self, changes: Changes) -> None:
         self._note_easing()

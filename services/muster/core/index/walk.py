@@ -54,7 +54,10 @@ class Walk:
                 if not child.obstacles.keys().isdisjoint(lifted):
                     break
             branch = child
-        shortest_first = self._state.hold is not None
+        state = self._state
+        shortest_first = state.hold is not None or any(
+            queue.hold for queue in branch.queue.lineage if state.quota_holds
+        )
         return min(branch.cohorts[obstacle].first(shortest_first) for obstacle in branch.cohorts.keys() & lifted)[2]
 
     def promote(self, cohort: Cohort) -> None:

@@ -35,8 +35,7 @@ def replace_one(state: State, nodes: NodeIndex, ask: Ask) -> Events:
         return _is_usable(placeholder)
 
     if not will_do(oldest) and (elsewhere := _elsewhere(nodes, ask, oldest)):
-        yield from place(state, ask, elsewhere.node, elsewhere.room.choose_devices(ask.size), oldest.placement)
-        yield from release_placeholders([oldest], EndReason.REPLACED)
+        yield from place(state, ask, elsewhere.node, elsewhere.room.choose_devices(ask.size))
     elif placeholder := next(filter(will_do, group.placed.values()), None):
         devices = placeholder.devices[: math.ceil(ask.size.get(GPU, 0) / DEVICE)]
         yield from release_placeholders([placeholder], EndReason.REPLACED)

@@ -36,8 +36,9 @@ def _excess(queue: Queue, caps: Caps) -> Amounts:
 
 
 def enforce(state: State, queue: Queue) -> Events:
-    for leaf, amount in _divide(queue, _excess(queue, queue.max)):
-        yield from _take(state, queue, leaf, amount)
+    whole = _excess(queue, queue.max)
+    for leaf, amount in _divide(queue, whole):
+        yield from _take(state, queue, leaf, amount, whole)
 
 
 def _divide(queue: Queue, amount: Amounts) -> list[tuple[Queue, Amounts]]:
@@ -60,15 +61,16 @@ def _surplus(queue: Queue, resource: str) -> int:
     return min(above, sum(_surplus(child, resource) for child in queue.children.values()))
 
 
-def _take(state: State, queue: Queue, leaf: Queue, amount: Amounts) -> Events:
-    left = dict(amount)
+def _take(state: State, queue: Queue, leaf: Queue, part: Amounts, whole: Amounts) -> Events:
+    """A leaf's part can be smaller than any member, so a member's size is judged against the whole."""
+    left = dict(part)
     for member in sorted((member for app in leaf.apps.values() for member in app.members.values()), key=_order):
         size = member.ask.size
         lacking = [name for name in _excess(queue, queue.max) if left.get(name, 0) > 0]
         if not lacking:
             return
         gone = member.stop_reason or member.placement not in state.members
-        if gone or not any(name in size for name in lacking) or _is_too_large(size, leaf, amount):
+        if gone or not any(name in size for name in lacking) or _is_too_large(size, leaf, whole):
             continue
         why = Preemption(app=None, submission=None, ask=None, asker=standing(queue), victim=standing(leaf))
         yield from endings.evict(state, [member], EndReason.QUOTA_PREEMPTED, why)
