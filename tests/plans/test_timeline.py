@@ -61,10 +61,10 @@ def test_a_running_total_equals_a_fresh_one_and_leaves_nothing_behind():
         total, held = EMPTY, []
         for _ in range(12):
             held.append((*sorted(rng.sample(range(20), 2)), {rng.choice(TYPES): rng.randint(1, 2)}))
-            total = total.changed(Operator.ADD, Timeline.total(held[-1:]))
+            total = total.plus(Timeline.total(held[-1:]))
             by_step = [[sum(a.get(name, 0) for s, e, a in held if s <= t < e) for name in TYPES] for t in STEPS]
             assert [[total.at(step).get(name, 0) for name in TYPES] for step in STEPS] == by_step
         rng.shuffle(held)
         while held:
-            total = total.changed(Operator.SUBTRACT, Timeline.total([held.pop()]))
+            total = total.plus(Timeline.total([held.pop()]), -1)
             assert total.points() == Timeline.total(held).points()

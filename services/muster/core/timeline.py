@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
 from itertools import accumulate, compress
 
 from muster.model.quantities import Amounts
@@ -30,12 +31,21 @@ class BelowZero(ArithmeticError):
     pass
 
 
-_FUNCTIONS: dict[Operator, Callable[[int, int], int]] = {
-    Operator.ADD: operator.add,
-    Operator.SUBTRACT: operator.sub,
-    Operator.SUBTRACT_NON_NEGATIVE: operator.sub,
-    Operator.MIN: min,
-    Operator.MAX: max,
+def least(a: list[int], b: list[int]) -> list[int]:
+    """Several times faster than `map(min, a, b)`."""
+    return [x if x < y else y for x, y in zip(a, b, strict=True)]
+
+
+def greatest(a: list[int], b: list[int]) -> list[int]:
+    return [x if x > y else y for x, y in zip(a, b, strict=True)]
+
+
+_BY_COLUMN: dict[Operator, Callable[[list[int], list[int]], Iterable[int]]] = {
+    Operator.ADD: partial(map, operator.add),
+    Operator.SUBTRACT: partial(map, operator.sub),
+    Operator.SUBTRACT_NON_NEGATIVE: partial(map, operator.sub),
+    Operator.MIN: least,
+    Operator.MAX: greatest,
 }
 
 
@@ -43,7 +53,7 @@ _FUNCTIONS: dict[Operator, Callable[[int, int], int]] = {
 class Timeline:
     """A value holds until the next point. Before the first it is undefined, and reads as zero.
 
-    Each type is a column beside `times`, so that the loops over a long plan run inside `map` and not in Python.
+    Each type is a column beside `times`, so that a long plan is worked on in flat lists of integers.
     """
 
     times: list[int]
@@ -114,22 +124,23 @@ class Timeline:
 
     def left_of(self, whole: Amounts) -> Timeline:
         """`whole` less this timeline, in the types of `whole`."""
-        return Timeline(self.times, {name: [whole[name] - each for each in self.column(name)] for name in whole})
+        return Timeline(self.times, {name: [most - each for each in self.column(name)] for name, most in whole.items()})
 
-    def changed(self, how: Operator, by: Timeline) -> Timeline:
-        """Add or subtract a timeline that ends in zero. Only the points that it spans are computed afresh."""
-        if not by:
-            return self
-        first = max(0, bisect_left(self.times, by.times[0]) - 1)
-        last = bisect_right(self.times, by.times[-1]) + 1
-        part = Timeline(self.times[first:last], {name: column[first:last] for name, column in self.columns.items()})
-        part = merge(part, by, how)
-        if not first and not part._amounts(0):  # Or every booking that has ended would leave a point behind.
-            part = Timeline(part.times[1:], {name: column[1:] for name, column in part.columns.items()})
-        columns = {name: self.column(name).copy() for name in part.columns}
-        for name, column in columns.items():
-            column[first:last] = part.columns[name]
-        return Timeline([*self.times[:first], *part.times, *self.times[last:]], columns)
+    def plus(self, other: Timeline, sign: int = 1) -> Timeline:
+        """For a short timeline that ends in zero. Unlike `merge`, it computes only the points that change."""
+        times = self.times.copy()
+        columns = {name: self.column(name).copy() for name in sorted(self.columns.keys() | other.columns.keys())}
+        indexes = [_make_point(times, columns, time) for time in other.times]
+        for name, amounts in other.columns.items():
+            column = columns[name]
+            for first, last, amount in zip(indexes, indexes[1:], amounts, strict=False):
+                if amount:
+                    column[first:last] = [each + sign * amount for each in column[first:last]]
+        for index in reversed(indexes):
+            if all(column[index] == (column[index - 1] if index else 0) for column in columns.values()):
+                for each in (times, *columns.values()):
+                    del each[index]
+        return Timeline(times, columns)
 
     def _sampled(self, times: list[int], resources: Iterable[str]) -> Columns:
         """Its values at `times`, which include all its own."""
@@ -153,7 +164,7 @@ def merge(a: Timeline, b: Timeline, how: Operator, start: int = -FOREVER, end: i
         times = list(dict.fromkeys(sorted(a.times + b.times)))  # Two sorted runs are merged in one pass.
         resources = sorted(a.columns.keys() | b.columns.keys())
         left, right = a._sampled(times, resources), b._sampled(times, resources)
-        columns = {name: list(map(_FUNCTIONS[how], left[name], right[name])) for name in resources}
+        columns = {name: list(_BY_COLUMN[how](left[name], right[name])) for name in resources}
         if how in (Operator.MIN, Operator.MAX):
             alone = bisect_left(times, max(a.times[0], b.times[0]))
             for name, column in columns.items():
@@ -168,3 +179,13 @@ def _joined(times: list[int], columns: Columns) -> Timeline:
     differs = [True, *map(operator.ne, rows, rows[1:])]
     kept = {name: list(compress(column, differs)) for name, column in sorted(columns.items())}
     return Timeline(list(compress(times, differs)), kept)
+
+
+def _make_point(times: list[int], columns: Columns, time: int) -> int:
+    """The index of the point at `time`, which is put in if there is none."""
+    index = bisect_left(times, time)
+    if times[index : index + 1] != [time]:
+        times.insert(index, time)
+        for column in columns.values():
+            column.insert(index, column[index - 1] if index else 0)
+    return index

@@ -23,7 +23,7 @@ def reservation_booked(state: State, event: ReservationBooked) -> None:
     if booking.definition.period:
         plan.recurring[name] = booking
     else:
-        _change_loads(booking, Operator.ADD)
+        _change_loads(booking, 1)
 
 
 def reservation_state_changed(state: State, event: ReservationStateChanged) -> None:
@@ -45,13 +45,13 @@ def _take_out(state: State, booking: Booking) -> None:
     if booking.definition.period:
         del booking.plan.recurring[booking.name]
     else:
-        _change_loads(booking, Operator.SUBTRACT)
+        _change_loads(booking, -1)
 
 
-def _change_loads(booking: Booking, how: Operator) -> None:
+def _change_loads(booking: Booking, sign: int) -> None:
     plan = booking.plan
-    plan.load = plan.load.changed(how, booking.allocation)
-    if own := plan.loads.pop(booking.user, EMPTY).changed(how, booking.allocation):
+    plan.load = plan.load.plus(booking.allocation, sign)
+    if own := plan.loads.pop(booking.user, EMPTY).plus(booking.allocation, sign):
         plan.loads[booking.user] = own
 
 

@@ -8,7 +8,7 @@ from muster.core.policies.plans import aligned, greedy
 from muster.core.policies.plans.effort import ROUND
 from muster.core.policies.plans.sharing import Share
 from muster.core.policies.plans.stage import Task, Waves, round_down, round_up, weights
-from muster.core.timeline import EMPTY, Operator, Timeline
+from muster.core.timeline import EMPTY, Timeline
 from muster.model.quantities import short_of
 from muster.model.reservations import Definition, StageSpec
 
@@ -50,19 +50,19 @@ class Planner:
                 (time, time + task.duration, {name: amount * gangs for name, amount in task.gang.items()})
                 for time, gangs in waves.items()
             )
-            taken = taken.changed(Operator.ADD, part)
+            taken = taken.plus(part)
             if self._request.interpreter == "ORDER_NO_GAP" and first_gap(taken):
                 return None
             if self._request.ordered:
                 start = taken.times[-1]
             elif number + 1 < len(stages):
-                room, load = room.changed(Operator.SUBTRACT, part), load and load.changed(Operator.ADD, part)
+                room, load = room.plus(part, -1), None if load is None else load.plus(part)
         return taken
 
     def _place(self, task: Task, room: Timeline, load: Timeline | None) -> Waves | None:
         if task.start + task.duration > task.end or short_of(self._share.plan.capacity, task.gang):
             return None
-        task.effort.spend(ROUND + len(room) * (1 if load is None else 3))
+        task.effort.spend(ROUND + len(room) * (1 if load is None else 2))
         if load is None:
             return greedy.place(task, room)
         return aligned.place(task, room, load, self._share.plan.capacity, self._settings.smoothness)

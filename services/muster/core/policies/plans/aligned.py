@@ -2,32 +2,30 @@
 
 import heapq
 import operator
+from functools import reduce
 
 from muster.core.policies.plans.effort import ROUND
-from muster.core.policies.plans.sharing import Integral
-from muster.core.policies.plans.stage import Task, Waves, gangs_that_fit, points_in, weights
-from muster.core.timeline import Timeline
+from muster.core.policies.plans.stage import Task, Waves, points_in, weights
+from muster.core.timeline import Timeline, greatest
 from muster.model.quantities import Amounts
+
+Run = tuple[int, int, int]
+"""Slots that follow each other and cost the same: that cost, their start and their end."""
 
 
 def place(task: Task, room: Timeline, load: Timeline, capacity: Amounts, smoothness: int) -> Waves | None:
-    slots = (task.end - task.start) // task.duration
-    if slots < 1:
-        return None
-    end = task.start + slots * task.duration
-    room = room.over(task.start, end)
-    fits = gangs_that_fit(room, task.gang)
-    costs = _Costs(task, load.over(task.start, end), capacity)
-    batch = max(1, task.gangs // slots // smoothness)
-    cheapest = costs.of_runs(end)
-    heapq.heapify(cheapest)
+    count = (task.end - task.start) // task.duration
+    end = task.start + count * task.duration
+    room, slots = room.over(task.start, end), _Slots(task, load.over(task.start, end), capacity, end)
+    columns = [(room.column(resource), amount) for resource, amount in task.gang.items()]
+    batch = max(1, task.gangs // count // smoothness)
     waves: Waves = {}
     left = task.gangs
-    while left and cheapest:
-        task.effort.spend(ROUND)
-        cost, start, run_end = heapq.heappop(cheapest)
+    while left and (run := slots.take_cheapest()):
+        cost, start, run_end = run
         span = points_in(room.times, start, start + task.duration)
-        spare = min(fits[span]) - waves.get(start, 0)
+        task.effort.spend(ROUND + (span.stop - span.start) // 8)
+        spare = min([min(column[span]) // amount for column, amount in columns]) - waves.get(start, 0)
         if spare <= 0:  # The slots that follow are no better until the room changes.
             change = room.times[span.start + 1] if span.start + 1 < len(room) else end
             following = start + max(1, (change - start) // task.duration) * task.duration
@@ -35,40 +33,62 @@ def place(task: Task, room: Timeline, load: Timeline, capacity: Amounts, smoothn
             following, booked = start + task.duration, min(batch, left, spare)
             waves[start], left = waves.get(start, 0) + booked, left - booked
             if left and booked < spare:
-                heapq.heappush(cheapest, (costs.of_slot(start, waves[start]), start, following))
-        if following < run_end:
-            heapq.heappush(cheapest, (cost, following, run_end))
+                slots.offer((slots.cost(start, waves[start]), start, following))
+        slots.offer((cost, following, run_end))
     return None if left else waves
 
 
-class _Costs:
-    """A slot's cost is the area under the load's largest share of capacity."""
+class _Slots:
+    """The slots by cost, which is the area under the load's largest share of capacity.
 
-    def __init__(self, task: Task, load: Timeline, capacity: Amounts) -> None:
-        self._task, self._times = task, load.times
-        weight = weights(capacity)
-        self._shares = [[amount * weight[name] for amount in load.column(name)] for name in weight]
-        self._gang_shares = [task.gang.get(name, 0) * weight[name] for name in weight]
+    There may be millions, and few are ever wanted. No slot costs less than if its emptiest stretch of load filled it,
+    so the stretches are opened from the emptiest up, and only while they could still yield the cheapest slot.
+    """
 
-    def of_runs(self, end: int) -> list[tuple[int, int, int]]:
-        """(cost, start, end) of runs of slots that cost the same. There are at most two for each point of the load."""
-        origin, length = self._task.start, self._task.duration
-        touched = {time - (time - origin) % length for time in self._times}
-        edges = sorted({end, *touched, *(start + length for start in touched)})
-        areas = list(map(Integral(self._times, _largest(self._shares)).up_to, edges))
-        runs = zip(edges, edges[1:], map(operator.sub, areas[1:], areas), strict=False)
-        return [(area * length // (stop - start), start, stop) for start, stop, area in runs]
+    def __init__(self, task: Task, load: Timeline, capacity: Amounts, end: int) -> None:
+        self._task, self._times = task, [*load.times, end]
+        self._by_type = [
+            ([amount * weight for amount in load.column(resource)], task.gang.get(resource, 0) * weight)
+            for resource, weight in weights(capacity).items()
+        ]
+        self._shares = reduce(greatest, (shares for shares, _ in self._by_type))
+        self._unopened = sorted(range(len(load)), key=self._shares.__getitem__)[::-1]
+        self._priced: set[int] = set()
+        self._runs: list[Run] = []
 
-    def of_slot(self, start: int, gangs: int) -> int:
-        """With that many of the stage's gangs in it."""
+    def offer(self, run: Run) -> None:
+        if run[1] < run[2]:
+            heapq.heappush(self._runs, run)
+
+    def take_cheapest(self) -> Run | None:
+        """The earliest, on a tie."""
+        while self._unopened and not (self._runs and self._runs[0][:2] < self._best_case(self._unopened[-1])):
+            self._open(self._unopened.pop())
+        return heapq.heappop(self._runs) if self._runs else None
+
+    def _best_case(self, stretch: int) -> tuple[int, int]:
+        return self._shares[stretch] * self._task.duration, self._slot_at(self._times[stretch])
+
+    def _slot_at(self, time: int) -> int:
+        return time - (time - self._task.start) % self._task.duration
+
+    def _open(self, stretch: int) -> None:
+        """Its first and last slots may reach into other stretches. Those between are all alike."""
+        length = self._task.duration
+        first, last = self._slot_at(self._times[stretch]), self._slot_at(self._times[stretch + 1] - 1)
+        for start in (first, last):
+            if start not in self._priced:
+                self._priced.add(start)
+                self.offer((self.cost(start, 0), start, start + length))
+        self.offer((self._shares[stretch] * length, first + length, last))
+
+    def cost(self, start: int, gangs: int) -> int:
+        """With that many of the stage's gangs in the slot."""
         end = start + self._task.duration
         span = points_in(self._times, start, end)
         self._task.effort.spend(span.stop - span.start)
-        added = [gangs * share for share in self._gang_shares]
-        shares = [[each + more for each in column[span]] for column, more in zip(self._shares, added, strict=True)]
-        edges = [start, *self._times[span][1:], end]
-        return sum(map(operator.mul, _largest(shares), map(operator.sub, edges[1:], edges)))
-
-
-def _largest(columns: list[list[int]]) -> list[int]:
-    return list(map(max, *columns)) if len(columns) > 1 else columns[0]
+        shares = self._shares[span]
+        if gangs:
+            shares = reduce(greatest, ([each + gangs * more for each in own[span]] for own, more in self._by_type))
+        edges = [start, *self._times[span.start + 1 : span.stop], end]
+        return sum(map(operator.mul, shares, map(operator.sub, edges[1:], edges)))

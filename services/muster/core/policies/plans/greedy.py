@@ -1,13 +1,16 @@
 """The greedy agent (YARN-4360): as many gangs as fit, as soon as they fit."""
 
+from functools import reduce
+
 from muster.core.policies.plans.effort import ROUND
-from muster.core.policies.plans.stage import Task, Waves, gangs_that_fit, points_in, round_up
-from muster.core.timeline import Timeline
+from muster.core.policies.plans.stage import Task, Waves, points_in, round_up
+from muster.core.timeline import Timeline, least
+from muster.model.quantities import Amounts
 
 
 def place(task: Task, room: Timeline) -> Waves | None:
     room = room.over(task.start, task.end)
-    times, fits = [*room.times, task.end], [*gangs_that_fit(room, task.gang), 0]
+    times, fits = [*room.times, task.end], [*_gangs_that_fit(room, task.gang), 0]
     waves: Waves = {}
     position, left = task.start, task.gangs
     while left and (end := position + task.duration) <= task.end:
@@ -25,3 +28,8 @@ def place(task: Task, room: Timeline) -> Waves | None:
             past_the_last_full = span.stop - next(back for back, fit in enumerate(reversed(within)) if fit <= 0)
             position = round_up(times[past_the_last_full], task.step)
     return None if left else waves
+
+
+def _gangs_that_fit(room: Timeline, gang: Amounts) -> list[int]:
+    """At each point. All gangs of a stage are alike, so this one number is all that is needed of the room."""
+    return reduce(least, ([free // amount for free in room.column(resource)] for resource, amount in gang.items()))

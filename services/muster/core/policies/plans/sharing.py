@@ -77,7 +77,7 @@ class Share:
         return None
 
 
-class Integral:
+class _Integral:
     """The area under a function that steps to `values[i]` at `times[i]`."""
 
     def __init__(self, times: list[int], values: list[int]) -> None:
@@ -91,7 +91,7 @@ class Integral:
 
 def _fullest_span(times: list[int], values: list[int], end: int, length: int) -> int:
     """A span that slides gains area until its start meets a rise or its end a fall, so only those are measured."""
-    area = Integral(times, values)
+    area = _Integral(times, values)
     start = times[0]
     fullest = max(area.up_to(start + length), area.up_to(end) - area.up_to(end - length))
     for time, so_far, before, after in zip(times[1:], area.at_points[1:], values, values[1:], strict=False):

@@ -5,7 +5,6 @@ from bisect import bisect_left, bisect_right
 from typing import NamedTuple
 
 from muster.core.policies.plans.effort import Effort
-from muster.core.timeline import Timeline
 from muster.model.quantities import Amounts
 
 Waves = dict[int, int]
@@ -34,12 +33,6 @@ def weights(capacity: Amounts) -> Amounts:
     """An amount times its weight is its share of the capacity, over a denominator that all types have in common."""
     common = math.lcm(*filter(None, capacity.values()))
     return {resource: common // amount for resource, amount in capacity.items() if amount}
-
-
-def gangs_that_fit(room: Timeline, gang: Amounts) -> list[int]:
-    """At each point. All gangs of a stage are alike, so this one number is all that an agent needs of the room."""
-    by_type = [[free // amount for free in room.column(resource)] for resource, amount in gang.items()]
-    return list(map(min, *by_type)) if len(by_type) > 1 else by_type[0]
 
 
 def points_in(times: list[int], start: int, end: int) -> slice:
