@@ -6,6 +6,7 @@ from muster.bus.catalog import MARKER
 from muster.bus.reading import read_range
 from muster.model.topics import INPUT_TOPICS
 from tests.cli.lines import job, node
+from tests.readers.support import SAMPLES
 
 
 async def encodings(site):
@@ -71,3 +72,15 @@ def test_a_stopped_publish_says_how_far_it_came(muster, embedded_site, scenario,
     until(lambda: "now" in apps(muster, embedded_site), publisher)
     assert publisher.stop() == 1
     assert "only 1 of 2 inputs" in publisher.stderr
+
+
+def test_play_acts_as_the_masters_of_yarn_jobs(muster, embedded_site):
+    muster.start("engine", *embedded_site.flags)
+    muster.run("publish", SAMPLES / "sls.json", "--play", "--speed", 100, *embedded_site.flags)
+    outcome = json.loads(muster.run("replay", "--json", *embedded_site.flags).stdout)
+    assert [app["result"] for app in outcome["apps"].values()] == ["succeeded"] * 3
+    assert (outcome["summary"]["placements"], outcome["summary"]["refused"]) == (8, 0)
+
+
+def test_a_live_pool_gets_no_guessed_nodes(muster, embedded_site):
+    assert "0 on nodes" in muster.run("publish", SAMPLES / "itp.csv", *embedded_site.flags).stdout

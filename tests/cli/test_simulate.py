@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.cli.lines import job, node
+from tests.readers.support import SAMPLES
 
 
 @pytest.fixture
@@ -70,3 +71,29 @@ def test_watch_reads_one_applications_states_from_the_start(muster, embedded_sit
     changes = [json.loads(line) for line in watch.stdout.splitlines()]
     assert {change["app"] for change in changes} == {"second"}
     assert (changes[0]["state"], changes[-1]["result"]) == ("New", "succeeded")
+
+
+def test_configurations_are_compared(muster, tmp_path, queues):
+    capped = tmp_path / "capped.yaml"
+    capped.write_text(queues.read_text().replace("{name: ml}", "{name: ml, resources: {max: {vcore: 2}}}"))
+    (tmp_path / "jobs.csv").write_text("submit,duration,cpu,queue\n0,10,2,ml\n0,10,2,ml\n0,0,2,ml\n")
+    flags = ["--nodes", "2x", "cpu=2", "--report", tmp_path / "report.html", "--output-dir", tmp_path / "out"]
+    done = muster.run("simulate", tmp_path / "jobs.csv", "--queues", queues, "--queues", capped, *flags, "--json")
+    outcomes = json.loads(done.stdout)["configurations"]
+    assert {name: run["summary"]["maxWait"] for name, run in outcomes.items()} == {"queues.yaml": 0, "capped.yaml": 10}
+    assert outcomes["capped.yaml"]["trace"] == {"format": "csv", "skipped": {"no run time": 1}, "unfinished": {}}
+    assert done.stderr.count("skipped 1 row") == 1
+    assert "capped.yaml" in (tmp_path / "report.html").read_text()
+    assert (tmp_path / "out/2-capped/jobruntime.csv").read_text().endswith("job-2,0,10000,0,20000\n")
+
+
+def test_a_converted_trace_gives_the_same_summary(muster, tmp_path):
+    muster.run("convert", SAMPLES / "helios.csv", "-o", tmp_path / "scenario")
+    direct, converted = (muster.run("simulate", f, "--json") for f in (SAMPLES / "helios.csv", tmp_path / "scenario"))
+    assert json.loads(converted.stdout)["summary"] == json.loads(direct.stdout)["summary"]
+
+
+def test_the_tables_of_a_trace_say_what_did_not_finish(muster):
+    printed = muster.run("simulate", SAMPLES / "itp.csv", "--nodes", "1x gpu=8").stdout
+    for words in ("the empty cluster holds 1", "a-1", "Jobs by queue", "Jobs by user", "p99 wait"):
+        assert words in printed

@@ -114,7 +114,7 @@ def _labelled(queues: Sequence[Path], keeps_log: bool) -> Mapping[str, Path | No
         raise click.UsageError("--bus keeps the log of one run: give --queues once.")
     by_name = {path.name: path for path in paths}
     labelled = by_name if len(by_name) == len(paths) else {str(path): path for path in paths}
-    return labelled or {"no queues.yaml": None}
+    return labelled or {"default queues": None}
 
 
 def _history(report: Path | None, output_dir: Path | None) -> "History | None":
@@ -131,7 +131,7 @@ def _write_sls_files(folder: Path, workload: Workload, result: Result) -> None:
     assert result.history and result.history.track
     folder.mkdir(exist_ok=True)
     write_job_runtimes(folder / "jobruntime.csv", result.history.jobs, workload.recorded)
-    result.history.track.write(folder / "realtimetrack.json")
+    result.history.track.write(folder / "realtimetrack.json", result.history.end)
 
 
 def _show(trace: Trace, results: Mapping[str, Result], setbacks: Mapping[str, Setbacks], as_json: bool) -> None:

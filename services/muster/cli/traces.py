@@ -17,6 +17,7 @@ from muster.simulator import cluster
 from muster.simulator.assembly import Setting, assemble, config_input
 from muster.simulator.failures import Failures
 from muster.simulator.readers import FORMATS, read_nodes, read_trace
+from muster.simulator.readers.dates import ORDERS
 from muster.simulator.trace import Reading, Trace
 from muster.simulator.workload import TimedInput, Workload
 
@@ -67,6 +68,7 @@ _OPTIONS = (
         "For a file without a header, the names of its columns.",
     ),
     option("--delimiter", default="", metavar="TEXT", help="What parts the columns, if that cannot be told."),
+    option("--dates", type=click.Choice(ORDERS), help="How to read a date such as 01/02/2026."),
     option("--queue-by", default="", metavar="COLUMN", help="The column that names each job's queue, or 'none'."),
     option("--gangs", is_flag=True, help="Run a job of N cores, on no stated number of nodes, as a gang of N members."),
     option("--no-masters", is_flag=True, help="Give the application masters of YARN jobs no container."),
@@ -122,6 +124,7 @@ class TraceFlags:
     format: str | None
     columns: str
     delimiter: str
+    dates: str | None
     queue_by: str
     gangs: bool
     no_masters: bool
@@ -135,7 +138,8 @@ class TraceFlags:
         """A `live` pool has nodes of its own, and is sent all that the file holds."""
         unscheduled = live if self.unscheduled is None else self.unscheduled
         delimiter = self.delimiter.replace("\\t", "\t")
-        trace = read_trace(file, Reading(self.format, self.columns, delimiter, self.queue_by, unscheduled, self.seed))
+        reading = Reading(self.format, self.columns, delimiter, self.queue_by, unscheduled, self.seed, self.dates or "")
+        trace = read_trace(file, reading)
         if self.nodes == _PEAK and not trace.jobs:
             raise MusterError(f"--nodes {_PEAK} is for traces with a job on each row, and {file} has none")
         if self.nodes == _PEAK:

@@ -2,6 +2,8 @@
 
 import json
 import re
+import unicodedata
+import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -180,7 +182,10 @@ def _queue_path(name: str, leaves: dict[str, QueueSpec]) -> str:
 
 
 def _queue_name(text: str) -> str:
-    return _NOT_IN_A_QUEUE_NAME.sub("_", text.lower())[:_QUEUE_NAME_LENGTH]
+    """Where more than blanks would be lost, a checksum keeps different names apart."""
+    whole = "_".join(unicodedata.normalize("NFKC", text).lower().split())
+    kept = _NOT_IN_A_QUEUE_NAME.sub("", unicodedata.normalize("NFD", whole))[:_QUEUE_NAME_LENGTH]
+    return kept if kept == whole else f"{kept[: _QUEUE_NAME_LENGTH - 9]}#{zlib.crc32(whole.encode()):08x}"
 
 
 def _guaranteeing(guarantees: dict[str, Amounts]) -> str | None:

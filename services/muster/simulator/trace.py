@@ -99,6 +99,8 @@ class Reading(NamedTuple):
     """Keep the openb pods that never ran."""
     seed: int | None = None
     """In place of a SYNTH file's own."""
+    dates: str = ""
+    """Whether 01/02/2026 has the day or the month first."""
 
     def queue_column(self, *default: str) -> tuple[str, ...]:
         """The column that the user chose, spelled as a header is read, if any."""

@@ -3,16 +3,18 @@
 import math
 import re
 from collections.abc import Mapping
-from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 from muster.model import limits
 from muster.model.base import SECOND, shorten
 from muster.model.durations import DurationError, parse_duration
+from muster.simulator.readers.dates import read_date
 from muster.simulator.readers.source import NOT_UNICODE, UNDECODED, ReadError
 
 TIME_UNITS = {"us": 1, "ms": 1000, "s": SECOND, "min": 60 * SECOND, "h": 3600 * SECOND, "d": 86_400 * SECOND}
 LONGEST = limits.SPAN_SECONDS * SECOND
+SPREADSHEET_DAYS = range(30_000, 60_000)
+"""Where the dates of 1982 to 2064 lie, once a spreadsheet has saved them as numbers."""
 NAME_LENGTH = 200
 """Less than an input allows, which leaves room for a suffix."""
 
@@ -22,8 +24,6 @@ _PLAIN = re.compile(r"[+-]?(?=[.,]?[0-9])[0-9]{0,19}(?:([.,])[0-9]{0,30})?(?:[eE
 _TWO_READINGS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,'\u2019\s])[0-9]{3}(?:\1[0-9]{3}){0,5}(?:(?!\1)[.,][0-9]{1,30})?")
 _CLOCK = re.compile(r"(?:([0-9]{1,5})(?:-| days?,? ))?(?:([0-9]{1,6}):)?([0-9]{1,2}):([0-9]{2}(?:[.,][0-9]{1,9})?)")
-_YEAR_FIRST = re.compile(r"([0-9]{4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})(?:[T ]+([0-9]{1,2})(:.*?))?(?: ?UTC)?")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Skip(Exception):
@@ -55,8 +55,8 @@ class Numbers:
 
 
 class Row:
-    def __init__(self, where: str, cells: Mapping[str, str], numbers: Numbers) -> None:
-        self.where, self.cells, self._numbers = where, cells, numbers
+    def __init__(self, where: str, cells: Mapping[str, str], numbers: Numbers, dates: str) -> None:
+        self.where, self.cells, self._numbers, self._dates = where, cells, numbers, dates
 
     def text(self, column: str) -> str:
         """Empty if the cell is, or if it holds a word for nothing, or if the file has no such column."""
@@ -109,19 +109,23 @@ class Row:
         if not (cell := self.text(column)):
             return None
         number = self._number(cell, column)
-        time = _date(cell) if number is None else round(number * unit)
+        time = read_date(cell, self._dates) if number is None else round(number * unit)
         if time is None:
-            raise self.fault(column, "write a number, or a date with the year first, such as 2026-03-01 09:30:00")
-        if abs(time) > LONGEST:
-            raise self.fault(column, "that is past the limit of 100 years: check the unit")
+            raise self.fault(
+                column, "write a number or a date such as 2026-03-01 09:30:00; for 01/03/2026, give --dates"
+            )
+        if abs(time) > 2 * LONGEST:
+            raise self.fault(column, "that is past the limit of 200 years from 0: check the unit")
         return time
 
     def _number(self, cell: str, column: str) -> Decimal | None:
-        return self._numbers.read(cell, f"{self.where}: {column}")
+        if cell.isdecimal() and len(cell) < 20:
+            return Decimal(cell)
+        return self._numbers.read(cell.replace("\N{MINUS SIGN}", "-"), f"{self.where}: {column}")
 
 
 def clean_name(text: str) -> str:
-    return _CONTROL.sub(" ", text)[:NAME_LENGTH]
+    return _CONTROL.sub(" ", text).strip()[:NAME_LENGTH]
 
 
 def _spelled_span(cell: str) -> int | None:
@@ -134,14 +138,3 @@ def _spelled_span(cell: str) -> int | None:
         return parse_duration(cell.replace(" ", ""))
     except DurationError:
         return None
-
-
-def _date(cell: str) -> int | None:
-    if not (parts := _YEAR_FIRST.fullmatch(cell)):
-        return None
-    year, month, day, hour, rest = parts.groups()
-    try:
-        when = datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}" + (f"T{hour:0>2}{rest}" if hour else ""))
-    except ValueError:
-        return None
-    return (when.replace(tzinfo=when.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)

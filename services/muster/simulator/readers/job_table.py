@@ -2,19 +2,20 @@
 
 import re
 
+from muster.model.base import SECOND
 from muster.model.quantities import DEVICE, GPU, MEMORY, Amounts, QuantityError, parse_quantity
 from muster.simulator.cluster import USUAL_NODE, numbered_nodes
-from muster.simulator.readers.cells import TIME_UNITS, Row, Skip
+from muster.simulator.readers.cells import SPREADSHEET_DAYS, TIME_UNITS, Row, Skip
 from muster.simulator.readers.columns import FIELDS, PRESETS, Column, Columns, Preset, parse_columns, resource_of
 from muster.simulator.readers.source import ReadError, Source
 from muster.simulator.readers.table import (
-    SEPARATORS,
     Header,
     check_columns,
     column_name,
     convert_rows,
     csv_records,
     find_header,
+    separators,
     split,
 )
 from muster.simulator.trace import DEFAULT_USER, Job, Reading, Trace
@@ -37,6 +38,7 @@ def recognises_preset(name: str, source: Source, reading: Reading) -> bool:
 def read(source: Source, reading: Reading, trace: Trace) -> None:
     preset = PRESETS.get(trace.format, Preset(""))
     header, columns = _layout(source, reading, preset)
+    header = header._replace(dates=reading.dates)
     if reading.queue_by:
         columns.pop("queue", None)
     if reading.queue_column():
@@ -45,6 +47,8 @@ def read(source: Source, reading: Reading, trace: Trace) -> None:
     _check_fields(source, columns)
     rows = _Rows(columns, preset.snapshot)
     trace.jobs += convert_rows(source, header, csv_records(source, header), rows.job, trace.skipped)
+    if "submit" in columns and not columns["submit"].unit and not preset.columns:
+        _check_not_days(source, columns["submit"].name, trace.jobs)
     if trace.format == "helios":
         _add_pools(source.head[: header.line], trace, guaranteed=not reading.queue_by)
 
@@ -69,7 +73,7 @@ def _layout(source: Source, reading: Reading, preset: Preset) -> tuple[Header, C
 def _named_by_user(source: Source, reading: Reading) -> Header:
     names = [column_name(name) for name in reading.columns.split(",")]
     first = next((line for line in source.head if line.strip()), "")
-    for separator in reading.delimiter or SEPARATORS:
+    for separator in separators(reading.delimiter):
         if len(split(first, separator)) == len(names):
             return Header(0, separator, names)
     raise ReadError(f"{source.path}: its first row does not have the {len(names)} columns of --columns")
@@ -83,6 +87,14 @@ def _check_fields(source: Source, columns: Columns) -> None:
     }
     if missing := [fields for fields, met in needs.items() if not met]:
         raise ReadError(f"{source.path} has no column for {', nor for '.join(missing)}: {_ADVICE}")
+
+
+def _check_not_days(source: Source, column: str, jobs: list[Job]) -> None:
+    if all(job.submitted // SECOND in SPREADSHEET_DAYS for job in jobs) and any(job.submitted % SECOND for job in jobs):
+        raise ReadError(
+            f"{source.path}: {column} may hold seconds, or days, as a spreadsheet counts them: "
+            f"give --columns submit={column}:s or submit={column}:d"
+        )
 
 
 def _add_pools(comments: list[str], trace: Trace, guaranteed: bool) -> None:

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from muster.model.base import SECOND
 from muster.model.quantities import DEVICE, GPU, MEMORY, VCORE, Amounts
-from muster.simulator.readers.cells import Row, Skip
+from muster.simulator.readers.cells import SPREADSHEET_DAYS, TIME_UNITS, Row, Skip
 from muster.simulator.readers.sacct_layout import find_layout, records
 from muster.simulator.readers.source import ReadError, Source
 from muster.simulator.readers.table import Header, check_columns, convert_rows
@@ -40,6 +40,7 @@ def read(source: Source, reading: Reading, trace: Trace) -> None:
         raise ReadError(
             f"{source.path} has no header of sacct's: name its columns, as in --columns JobID,User,Submit,…"
         )
+    header = header._replace(dates=reading.dates)
     chosen = [name.replace("_", "") for name in reading.queue_column()]
     _check(source, header, chosen)
     queue_columns = chosen if reading.queue_by else ["account", "partition"]
@@ -67,7 +68,7 @@ def _job(row: Row, queue_columns: list[str]) -> Job:
         raise Skip("no job id")
     if "." in name:
         raise Skip("a step of a job")
-    started, submitted = row.time("start"), row.time("submit")
+    started, submitted = _time(row, "start"), _time(row, "submit")
     if (started if "start" in row.cells else submitted) is None:
         raise Skip("never started")
     if not (duration := _elapsed(row, started)) or duration < 0:
@@ -88,10 +89,18 @@ def _job(row: Row, queue_columns: list[str]) -> Job:
     )
 
 
+def _time(row: Row, column: str) -> int | None:
+    """A number is Unix time, unless it is so small that only a spreadsheet can have made it."""
+    time = row.time(column)
+    if time is None or time // SECOND not in SPREADSHEET_DAYS:
+        return time
+    return round((row.time(column, TIME_UNITS["d"]) or 0) / SECOND) * SECOND
+
+
 def _elapsed(row: Row, started: int | None) -> int | None:
     if column := next(filter(row.text, ("elapsed", "elapsedraw")), None):
         return None if row.text(column).lower() == "invalid" else row.span(column)
-    ended = row.time("end")
+    ended = _time(row, "end")
     return None if ended is None or started is None else ended - started
 
 

@@ -25,16 +25,23 @@ class Header(NamedTuple):
     """0 if the file has none, and the user has named the columns."""
     separator: str
     columns: list[str]
+    dates: str = ""
+    """The order of day and month, if the user has said."""
 
 
-def find_header(source: Source, expected: Collection[str], separators: str = "", lacking: int = 1) -> Header | None:
+def find_header(source: Source, expected: Collection[str], delimiter: str = "", lacking: int = 1) -> Header | None:
     """The first line that names these columns. It may lack some, so that `check_columns` can say which."""
     for number, line in enumerate(source.head[:LINES_TO_HEADER], start=1):
-        for separator in separators or SEPARATORS:
+        for separator in separators(delimiter):
             columns = [column_name(cell) for cell in split(line, separator)]
             if len(columns) > 1 and sum(column not in columns for column in expected) <= lacking:
                 return Header(number, separator, columns)
     return None
+
+
+def separators(delimiter: str) -> str:
+    """The separators to try. A longer delimiter is for sacct alone."""
+    return SEPARATORS if not delimiter else delimiter if len(delimiter) == 1 and delimiter not in '"\r\n ' else ""
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -66,7 +73,9 @@ def convert_rows(
             if any(cells[len(header.columns) :]):
                 advice = f"quote any cell that holds {header.separator!r}"
                 raise ReadError(f"{source.where(line)}: more cells than the header has: {advice}")
-            yield convert(Row(source.where(line), dict(zip(header.columns, cells, strict=False)), numbers))
+            yield convert(
+                Row(source.where(line), dict(zip(header.columns, cells, strict=False)), numbers, header.dates)
+            )
         except Skip as reason:
             skipped[str(reason)] += 1
     numbers.settle()

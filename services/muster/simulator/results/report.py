@@ -84,8 +84,7 @@ def _tables(results: Mapping[str, Result], summaries: Mapping[str, Any]) -> list
     for label, result in results.items():
         title = "Jobs that did not finish" + (f": {label}" if compared else "")
         tables.append(Table(title, unfinished_sheet(result.unfinished), 2, TABLE_ROWS))
-    tables.append(Table("All figures", sheets.overall_sheet(summaries), 1, limit))
     for title, key in (("Queue", "byQueue"), ("User", "byUser")):
         sheet = sheets.compared_group_sheet(title, summaries, key)
         tables.append(Table(f"By {title.lower()}", sheet, 1 + compared, limit))
-    return tables
+    return [*tables, Table("All figures", sheets.overall_sheet(summaries), 1, limit)]

@@ -53,8 +53,9 @@ class Track:
         self._row = None  # Nothing happens between these samples, so they share one.
         self._samples.take_before(time)
 
-    def write(self, path: Path) -> None:
-        rows, step = self._samples.readings, self._samples.step // _MILLISECOND
+    def write(self, path: Path, end: int) -> None:
+        rows = self._samples.readings[: -(-end // self._samples.step) + 1]
+        step = self._samples.step // _MILLISECOND
         zeros = dict.fromkeys(self._measure(), 0)
         with path.open("w", encoding="utf-8") as file:
             file.write("[")

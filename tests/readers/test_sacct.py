@@ -1,0 +1,96 @@
+import csv
+import io
+
+import pytest
+
+from muster.model.base import SECOND
+from muster.model.quantities import GPU
+from muster.simulator.readers import ReadError
+from tests.readers.support import inputs_of, sample
+
+TEXT = sample("sacct.txt")
+HEADER, BODY = TEXT.split("\n", 1)
+COLUMNS = HEADER.replace("|", ",")
+ROWS = [line.split("|") for line in TEXT.splitlines()]
+
+
+def test_a_job_is_a_gang_that_shares_its_totals(trace_of):
+    trace = trace_of(TEXT)
+    train, sweep = inputs_of(trace, "app.submit")
+    size = {"vcore": 3, "memory": "768Mi", GPU: 2}
+    assert train["taskGroups"] == [{"name": "members", "minMember": 2, "minResource": size}]
+    assert (train["queue"], train["asks"][0]["duration"], train["asks"][0]["timeLimit"]) == (
+        "root.vision",
+        90000,
+        172800,
+    )
+    assert (sweep["at"], sweep["app"], sweep["user"]) == (30, "71_2", "kim")
+    assert sweep["asks"] == [
+        {"ask": "job", "resources": {"vcore": 2, "memory": "1000Mi"}, "requeue": True, "duration": 125}
+    ]
+    assert trace.skipped == {"a step of a job": 1, "never started": 1}
+
+
+def quoted(separator):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows(ROWS)
+    return text.getvalue()
+
+
+def fixed_width():
+    widths = [max(map(len, column)) for column in zip(*ROWS, strict=True)]
+    rows = [ROWS[0], ["-" * width for width in widths], *ROWS[1:]]
+    return "".join(" ".join(map(str.rjust, row, widths)) + " \n" for row in rows)
+
+
+FORMS = {
+    "trailing": (TEXT.replace("\n", "|\n"), {}),
+    "long delimiter": (TEXT.replace("|", "^|^"), {}),
+    "reordered capitals": ("\n".join("|".join(reversed(row)) for row in ROWS).upper(), {}),
+    "delimiter in a name": (TEXT.replace("train", "a|b|c"), {}),
+    "no header": (BODY, {"columns": COLUMNS}),
+    "no header, odd delimiter": (BODY.replace("\n", "|\n").replace("|", "§"), {"columns": COLUMNS}),
+    "commas": (quoted(","), {}),
+    "semicolons": (quoted(";"), {}),
+    "fixed width": (fixed_width(), {}),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_layout_reads_the_same(trace_of, form):
+    def figures(trace):
+        return [job._replace(user=job.user.lower(), queue=job.queue.lower()) for job in trace.jobs]
+
+    text, reading = FORMS[form]
+    assert figures(trace_of(text, **reading)) == figures(trace_of(TEXT))
+
+
+def test_other_columns_stand_in_for_missing_ones(trace_of):
+    text = "JobID|Start|End|AllocCPUS|TimelimitRaw|ReqMem\n9|1700000000|1700000090|2K|5|2147486648Mn\n"
+    (job,) = trace_of(text).jobs
+    assert (job.total, job.duration, job.estimate) == ({"vcore": 2_048_000}, 90 * SECOND, 300 * SECOND)
+
+
+def test_dates_that_a_spreadsheet_made_numbers_are_days(trace_of):
+    early, late = trace_of("JobID|Submit|Elapsed|NCPUS\n1|46082.375|01:00|1\n2|46082.3756944|01:00|1\n").jobs
+    assert late.submitted - early.submitted == 60 * SECOND
+
+
+def test_another_column_can_name_the_queue(trace_of):
+    assert [job.queue for job in trace_of(TEXT, queue_by="Partition").jobs] == ["gpu", "cpu"]
+    assert [job.queue for job in trace_of(TEXT, queue_by="none").jobs] == ["", ""]
+
+
+@pytest.mark.parametrize(
+    ("text", "reading", "cause"),
+    [
+        (BODY, {}, "without a header: give --columns"),
+        (BODY, {"columns": "JobID,Start,Elapsed,NCPUS,User,Group,State,Partition,Account"}, "the 9 columns"),
+        ("JobID|JobName|AllocCPUS|State\n1|a|2|FAILED\n", {}, "lacks a time"),
+        (TEXT.replace("00:02:05", "soon"), {}, "line 4: elapsed is 'soon'"),
+        (TEXT, {"queue_by": "QOS"}, "line 1: the header lacks qos"),
+    ],
+)
+def test_what_cannot_be_read_is_explained(trace_of, text, reading, cause):
+    with pytest.raises(ReadError, match=cause):
+        trace_of(text, **reading)

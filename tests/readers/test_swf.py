@@ -1,0 +1,45 @@
+import pytest
+
+from muster.simulator.readers import ReadError
+from tests.readers.support import inputs_of, sample
+
+LOG = sample("log.swf")
+
+
+def test_a_job_is_one_member_on_one_machine(trace_of):
+    trace = trace_of(LOG)
+    assert [node["capacity"] for node in inputs_of(trace, "node.add")] == [{"vcore": 8}]
+    assert [
+        (app["at"], app["app"], app["user"], app.get("groups"), ask["resources"], ask["duration"], ask["timeLimit"])
+        for app in inputs_of(trace, "app.submit")
+        for ask in app["asks"]
+    ] == [
+        (0, "1", "u7", ["g2"], {"vcore": 4}, 100, 600),
+        (5, "8", "default", None, {"vcore": 1}, 30, 30),
+        (10, "3", "u9", ["g3"], {"vcore": 8}, 2500, 2500),
+    ]
+    assert trace.skipped == {"no run time": 1, "wider than MaxProcs": 1}
+
+
+def test_a_field_can_name_the_queue_and_cores_can_be_a_gang(trace_of):
+    first, *_ = inputs_of(trace_of(LOG, queue_by="Group"), "app.submit", one_core_members=True)
+    assert first["queue"] == "root.g2"
+    assert first["taskGroups"] == [{"name": "members", "minMember": 4, "minResource": {"vcore": 1}}]
+
+
+def test_without_a_header_the_machine_holds_the_widest_job(trace_of):
+    trace = trace_of(LOG.split(";\n")[1])
+    assert inputs_of(trace, "node.add")[0]["capacity"] == {"vcore": 9}
+    assert "no MaxProcs" in trace.warnings[0]
+
+
+@pytest.mark.parametrize("separator", ["\t", ",", ";"])
+def test_a_log_from_a_spreadsheet_reads_the_same(trace_of, separator):
+    lines = [line if line.startswith(";") else separator.join(line.split()) for line in LOG.splitlines()]
+    assert trace_of("\n".join(["My log", *lines])).jobs == trace_of(LOG).jobs
+
+
+@pytest.mark.parametrize("damage", ["", "nan", "1e300"])
+def test_a_damaged_record_is_named(trace_of, damage):
+    with pytest.raises(ReadError, match="line 6: a "):
+        trace_of(LOG.replace("2500", damage))

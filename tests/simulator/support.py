@@ -1,0 +1,35 @@
+import json
+
+from muster.model.events import AskAdded, MembersPlaced
+from muster.simulator.assembly import Setting, assemble
+from muster.simulator.cluster import spelled_nodes
+from muster.simulator.results.history import History
+from muster.simulator.run import Run
+
+
+def config(*queues, **root):
+    return json.dumps({"partitions": [{"queues": [{"name": "root", "submitacl": "*", "queues": queues, **root}]}]})
+
+
+class Simulated:
+    def __init__(self, trace, nodes=None, until=None, **setting):
+        setting = {"guess_nodes": True, "followed": True, "bookings": True, **setting}
+        self.workload = assemble(trace, Setting(nodes=nodes and spelled_nodes(nodes), **setting))
+        run = Run(self.workload, "default", lambda done: None, History(track=True))
+        self.log = [entry for batch in run.batches(until) for entry in batch]
+        self.result = run.result()
+        self.summary, self.apps = self.result.outcome["summary"], self.result.outcome["apps"]
+
+    def times(self, kind, app):
+        """Seconds and ask, for the events of this kind."""
+        found = ((time / 1e6, event.ask) for _, time, _, event in self.log if type(event) is kind and event.app == app)
+        return list(dict.fromkeys(found))
+
+    def asked(self, app):
+        return self.times(AskAdded, app)
+
+    def placed(self, app):
+        return self.times(MembersPlaced, app)
+
+    def ends(self):
+        return {job.name: job.last_release / 1e6 for job in self.result.history.jobs if job.finished}
