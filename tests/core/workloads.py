@@ -11,11 +11,11 @@ LEAVES = ["root.p.a", "root.p.b", "root.q.c", "root.q.d", "root.e", "root.made.x
 
 def messy_workload(seed, *, preemption=True, endless=True):
     """Without `endless`, every member has a duration, so the cluster drains."""
-    return _Workload(random.Random(seed), preemption, endless, seed >= 6).inputs()
+    return _Workload(random.Random(seed), preemption, endless).inputs()
 
 
 class _Workload:
-    def __init__(self, rng, preemption, endless, books):
+    def __init__(self, rng, preemption, endless):
         self.rng, self.preemption, self.endless = rng, preemption, endless
         self.nodes = [f"n{number}" for number in range(rng.randint(1, 6))]
         self.apps = [f"app{number}" for number in range(rng.randint(4, 40))]
@@ -23,7 +23,7 @@ class _Workload:
         self.limit_share = rng.choice([0, 0.4, 0.9])
         self.constraint_share = rng.choice([0, 0, 0.2, 0.7])
         self.max_share = rng.choice([0, 0.3, 0.7])
-        self.reserved_share = rng.choice([0, 0.3, 0.6]) * books
+        self.reserved_share = rng.choice([0, 0.3, 0.6])
         self.now = 0
 
     def maybe(self, chance, value):

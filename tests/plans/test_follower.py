@@ -112,6 +112,14 @@ def test_a_recurring_reservation_opens_once_for_each_occurrence(cluster):
     assert states(cluster) == {"r": "Active"}
 
 
+def test_the_scheduler_knows_when_nothing_but_recurrences_is_left(cluster):
+    pool(cluster).given(book("r", 100, 200, stage(3, 50), period=3600), reserved_job("etl", "r", duration=40))
+    simulation = Simulation(cluster.inputs)
+    for until, expected in ((99, False), (150, False), (200, True), (3710, True)):
+        list(simulation.run(until * SECOND))
+        assert simulation.scheduler.only_recurs is expected
+
+
 def test_an_update_takes_the_waiting_applications_along(cluster):
     pool(cluster).given(book("r", 100, 200, stage(2, 100)), reserved_job("etl", "r"))
     assert cluster.at(50, update("r", 300, 400, stage(2, 100))).at(350).started("etl") == [300]

@@ -8,8 +8,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from muster.client.lookup import look_up
-from muster.client.outcome import apps_outcome, nodes_outcome, queues_outcome
-from muster.client.queries import AppQuery
+from muster.client.outcome import apps_outcome, nodes_outcome, queues_outcome, reservation_outcome
+from muster.client.queries import AppQuery, ReservationQuery, every_item
 from muster.projector.cache import CACHED_ROWS
 from muster.projector.store import Store
 from muster.views.queries import open_views
@@ -36,7 +36,9 @@ class ViewsFile:
         with self.open() as views:
             read = partial(look_up, views)
             apps = apps_outcome(read, AppQuery())
-            return as_printed({"apps": apps, "queues": queues_outcome(read), "nodes": nodes_outcome(read)})
+            booked = {each.reservation: reservation_outcome(each) for each in every_item(read, ReservationQuery())}
+            rest = {"queues": queues_outcome(read), "nodes": nodes_outcome(read)}
+            return as_printed({"apps": apps, "reservations": booked, **rest})
 
     def sql(self, statement, *parameters):
         with closing(sqlite3.connect(self.path)) as connection, connection:
@@ -56,7 +58,7 @@ def advance(store, position, batch):
 
 
 def as_printed(outcome):
-    return json.loads(json.dumps({key: outcome[key] for key in ("apps", "queues", "nodes")}))
+    return json.loads(json.dumps({key: outcome[key] for key in ("apps", "queues", "nodes", "reservations")}))
 
 
 def in_batches(entries, size):

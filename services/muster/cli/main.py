@@ -32,6 +32,7 @@ COMMANDS = {
     "run": Listing("run", "Run a command, or a job file, on the pool."),
     "logs": Listing("logs", "Show the output of a job."),
     "kill": Listing("orders", "End jobs."),
+    "reserve": Listing("reserve", "Book capacity ahead of time, and show the plan."),
     "cordon": Listing("orders", "Keep new work off nodes."),
     "uncordon": Listing("orders", "Let cordoned nodes take work again."),
     "simulate": Listing("simulate", "Run a scenario or a trace in simulated time."),

@@ -15,12 +15,13 @@ from muster.bus.records import AnswerRecord, AppStateRecord
 from muster.client import queries
 from muster.client.errors import RequestRefused, Unavailable
 from muster.client.queries import PAGE_ITEMS
-from muster.client.records import Allocation, App, Ask, LogChunk, Node, Page, Queue, Receipt
+from muster.client.records import Allocation, App, Ask, LogChunk, Node, Page, Queue, Receipt, Reservation
 from muster.client.transport import Transport, choose_transport
 from muster.model.base import shorten
 from muster.model.inputs import Input
 from muster.model.parsing import encode_json, parse_json
 from muster.model.refusals import BadInput, RefusalCode
+from muster.model.reservations import ReservationState
 from muster.model.states import ENDED_STATES, AllocationState, AppState
 
 T = TypeVar("T")
@@ -155,6 +156,18 @@ class AsyncClient:
 
     async def queues(self) -> list[Queue]:
         return (await self._read(queries.QueueQuery())).items
+
+    async def reservations(
+        self,
+        *,
+        reservation: str | None = None,
+        queue: str | None = None,
+        user: str | None = None,
+        states: Collection[ReservationState] = (),
+    ) -> list[Reservation]:
+        """By id, with refused and ended ones."""
+        query = queries.ReservationQuery(reservation=reservation, queue=queue, user=user, state=tuple(states))
+        return await self._list(query)
 
     async def logs(self, placement: int, offset: int = 0) -> LogChunk:
         """The next piece of one allocation's output; empty if there is none yet. It needs a gateway."""

@@ -70,6 +70,7 @@ class Client:
     allocations = _blocking(AsyncClient.allocations)
     nodes = _blocking(AsyncClient.nodes)
     queues = _blocking(AsyncClient.queues)
+    reservations = _blocking(AsyncClient.reservations)
     logs = _blocking(AsyncClient.logs)
 
     @contextmanager

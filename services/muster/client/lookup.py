@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 
 from muster.client import queries
 from muster.client.errors import Unavailable
-from muster.client.records import Allocation, App, Ask, Node, Page, PastQueue, Position, Queue, Reply
+from muster.client.records import Allocation, App, Ask, Node, Page, PastQueue, Position, Queue, Reply, Reservation
+from muster.model.queues import qualified
 from muster.views import rows
 from muster.views.database import Database, ViewsError
 from muster.views.outcome import explanations
-from muster.views.queries import AllocationFilter, AppFilter, NoViews, Paging, Views, read_views
+from muster.views.queries import AllocationFilter, AppFilter, NoViews, Paging, ReservationFilter, Views, read_views
 from muster.views.queries import Page as RowPage
 
 T = TypeVar("T")
@@ -82,6 +83,8 @@ def look_up(views: Views, query: queries.Query[Any]) -> Page[Any]:
         case queries.QueueHistoryQuery():
             moments = views.queue_usage(query.queue.lower(), _paging(query, query.after))
             return _page(views, moments, (_copy(row, PastQueue) for row in moments.rows))
+        case queries.ReservationQuery():
+            return _reservations(views, query)
     raise TypeError(f"{type(query).__name__} is no query")
 
 
@@ -110,6 +113,12 @@ def _allocations(views: Views, query: queries.AllocationQuery) -> Page[Allocatio
     )
     found = views.allocations(which, _paging(query, query.after))
     return _page(views, found, (_copy(row, Allocation, index=row.member, cause=row.exit_cause) for row in found.rows))
+
+
+def _reservations(views: Views, query: queries.ReservationQuery) -> Page[Reservation]:
+    which = ReservationFilter(query.reservation, query.queue and qualified(query.queue), query.user, query.state)
+    found = views.reservations(which, _paging(query, query.after))
+    return _page(views, found, (_copy(row, Reservation, user=row.owner) for row in found.rows))
 
 
 def _paging(query: queries.PagedQuery[Any], after: int | str | None) -> Paging:

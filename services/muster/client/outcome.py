@@ -5,8 +5,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from muster.client.queries import PAGE_ITEMS, AppQuery, NodeQuery, QueueQuery, Read, every_item
-from muster.client.records import QueueUse
+from muster.client.records import QueueUse, Reservation
 from muster.model.quantities import outcome_amounts
+from muster.model.reservations import outcome_reservation
 
 Outcome = dict[str, dict[str, Any]]
 
@@ -33,6 +34,10 @@ def nodes_outcome(read: Read) -> Outcome:
         }
         for node in every_item(read, NodeQuery(limit=PAGE_ITEMS))
     }
+
+
+def reservation_outcome(each: Reservation) -> dict[str, Any]:
+    return outcome_reservation(each.state, each.queue, each.user, each.allocation, each.reason)
 
 
 def apps_outcome(read: Read, which: AppQuery) -> Outcome:

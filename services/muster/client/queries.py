@@ -9,10 +9,11 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from muster.client.errors import RequestRefused
-from muster.client.records import Allocation, App, Ask, Node, Page, PastQueue, Queue
+from muster.client.records import Allocation, App, Ask, Node, Page, PastQueue, Queue, Reservation
 from muster.model.base import Record, doc, shorten
 from muster.model.inputs import Id, Name, Text
 from muster.model.refusals import RefusalCode
+from muster.model.reservations import ReservationState
 from muster.model.states import AllocationState, AppState
 
 T = TypeVar("T")
@@ -91,7 +92,26 @@ class QueueHistoryQuery(PagedQuery[PastQueue], frozen=True, kw_only=True):
     after: AfterId = None
 
 
-QUERIES: tuple[type[Query[Any]], ...] = (AppQuery, AskQuery, AllocationQuery, NodeQuery, QueueQuery, QueueHistoryQuery)
+class ReservationQuery(PagedQuery[Reservation], frozen=True, kw_only=True):
+    """Reservations by id, refused and ended ones too. Of those with one id, only the latest is kept."""
+
+    path, item = "/v1/reservations", Reservation
+    after: Annotated[Name | None, doc("The `next` of the page before.")] = None
+    reservation: Annotated[Name | None, doc("Only this one.")] = None
+    queue: Annotated[Text | None, doc("Only those in this queue or below it.")] = None
+    user: Annotated[Name | None, doc("Only this user's.")] = None
+    state: Annotated[tuple[ReservationState, ...], doc("Only those in one of these states.")] = ()
+
+
+QUERIES: tuple[type[Query[Any]], ...] = (
+    AppQuery,
+    AskQuery,
+    AllocationQuery,
+    NodeQuery,
+    QueueQuery,
+    QueueHistoryQuery,
+    ReservationQuery,
+)
 
 Read = Callable[[Query[Any]], Page[Any]]
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 from muster.model.base import doc
 from muster.model.details import Failure, Launch
 from muster.model.quantities import Amounts, Caps
+from muster.model.reservations import Definition, Interval, ReservationState
 from muster.model.states import AllocationState, AppResult, AppState, EndReason
 from muster.model.topics import Topic
 
@@ -60,6 +61,7 @@ class App(Reply, frozen=True, kw_only=True):
     submitted_at: Time
     changed_at: Time
     ended_at: Time | None
+    reservation: Annotated[str | None, doc("The reservation that it is in, or waits for.")] = None
 
 
 class Ask(Reply, frozen=True, kw_only=True):
@@ -129,6 +131,7 @@ class Queue(QueueUse, frozen=True, kw_only=True):
     parent: str | None
     leaf: bool
     draining: bool
+    plan_capacity: Annotated[Amounts | None, doc("What can be booked; null if it takes no reservations.")] = None
 
 
 class PastQueue(QueueUse, frozen=True, kw_only=True):
@@ -136,6 +139,19 @@ class PastQueue(QueueUse, frozen=True, kw_only=True):
 
     time: Time
     removed: bool
+
+
+class Reservation(Reply, frozen=True, kw_only=True):
+    """Capacity booked ahead of time, or a request for it that was refused."""
+
+    reservation: str
+    queue: str
+    user: str
+    state: ReservationState
+    reason: Annotated[str | None, doc("Why it was refused, or is over.")]
+    definition: Annotated[Definition | None, doc("What was asked for; null if it was refused.")]
+    allocation: Annotated[tuple[Interval, ...], doc("What it holds in its first occurrence.")]
+    changed_at: Time
 
 
 class Position(Reply, frozen=True, kw_only=True):

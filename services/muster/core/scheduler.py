@@ -29,6 +29,16 @@ class Scheduler:
         """No pass is called for until the next input or deadline."""
         return self.state.settled
 
+    @property
+    def only_recurs(self) -> bool:
+        """All that is still to come is the opening and closing of recurring reservations that nobody waits for."""
+        state = self.state
+        recurring = [booking for plan in state.plans.values() for booking in plan.recurring.values()]
+        # Each live reservation has one timer, so any more are for something else.
+        if not recurring or len(state.timers.times) != len(recurring) or any(booking.apps for booking in recurring):
+            return False
+        return state.settled and self._next_recheck() is None
+
     def start(self, now: int, voided: int = 0) -> None:
         def started() -> Events:
             yield EngineStarted(version=VERSION, format=LOG_FORMAT, follows=self.state.seq, voided=voided)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from muster.client.errors import RequestRefused
 from muster.gateway.tokens import Identity, Role
 from muster.model.base import shorten
-from muster.model.inputs import AppComplete, AppKill, AppSubmit, AskAdd, AskCancel, Input, type_name
+from muster.model.inputs import AppComplete, AppKill, AppSubmit, AskAdd, AskCancel, Input, ReservationInput, type_name
 from muster.model.queues import Acl
 from muster.model.refusals import RefusalCode
 from muster.views.queries import AllocationFilter, AppFilter, Paging, Views
@@ -31,8 +31,11 @@ def require_sender(caller: Identity) -> None:
 
 
 def require_role_for(caller: Identity, input: Input) -> None:
-    """A new type of input is for admins alone, until it is named here and given its own check of ownership."""
-    if not isinstance(input, AppSubmit | AppInput) and caller.role is not Role.ADMIN:
+    """A new type of input is for admins alone, until it is named here and given its own check of ownership.
+
+    The engine makes that check for a reservation, with the user and groups of the token.
+    """
+    if not isinstance(input, AppSubmit | AppInput | ReservationInput) and caller.role is not Role.ADMIN:
         raise _forbidden(f"only an admin sends {type_name(type(input))}, and this token is a {caller.role}'s")
 
 

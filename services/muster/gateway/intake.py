@@ -22,10 +22,12 @@ from muster.gateway import access
 from muster.gateway.answers import Answers, Arrivals
 from muster.gateway.settings import Limits
 from muster.gateway.tokens import Identity, Role
-from muster.model.inputs import Input
+from muster.model.inputs import INPUT_TYPES, Input
 from muster.model.parsing import convert_sized, parse_json
 from muster.model.refusals import BadInput
 from muster.model.topics import Topic
+
+_WITH_A_USER = tuple(name for name, kind in INPUT_TYPES.items() if "user" in kind.__struct_fields__)
 
 
 class Intake:
@@ -90,7 +92,7 @@ def _parse_as(caller: Identity, body: bytes) -> Input:
         assert isinstance(parsed, BadInput)
     else:
         document["actor"] = caller.user
-        if document.get("type") == "app.submit":
+        if document.get("type") in _WITH_A_USER:
             document |= {"user": caller.user, "groups": caller.groups}
         parsed = convert_sized(document, len(body))
     if isinstance(parsed, BadInput):

@@ -121,3 +121,9 @@ class PoolConfig(Record, frozen=True, kw_only=True):
 
 def parent_path(path: str) -> str | None:
     return path.rpartition(".")[0] or None
+
+
+def qualified(queue: str) -> str:
+    """As users may name a queue: in any case, and with or without `root.`."""
+    path = queue.lower()
+    return path if path.partition(".")[0] == ROOT else f"{ROOT}.{path}"

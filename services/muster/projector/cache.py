@@ -50,6 +50,12 @@ class RowCache(Generic[R]):
             )
         return row
 
+    def all_with(self, column: str, value: object) -> list[R]:
+        """Copies, only to be read. What has changed is written first, so that the database can do the search."""
+        self.write()
+        found = self.connection.execute(select(self._view.table).where(self._view.c[column] == value))
+        return [self._view.read(row) for row in found.mappings()]
+
     def write(self) -> None:
         if not self._changed:
             return

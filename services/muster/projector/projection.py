@@ -9,6 +9,7 @@ from muster.model import events
 from muster.model.details import Placed
 from muster.model.events import Entry
 from muster.model.quantities import GPU, add
+from muster.model.reservations import ReservationState
 from muster.model.states import ENDED_STATES, PREEMPTIONS, AllocationState, Fate, GangPhase
 from muster.projector.cache import CACHED_ROWS, R, RowCache
 from muster.projector.queues import QueueBooks
@@ -30,6 +31,7 @@ class Projection:
         self._lines = self._cache(tables.LINES, 0)
         self._line_reasons = self._cache(tables.LINE_REASONS, 0)
         self._line_stays = self._cache(tables.LINE_STAYS, cached_rows)
+        self._reservations = self._cache(tables.RESERVATIONS, cached_rows)
         self._seq = self._time = self._cause = 0
 
     def _cache(self, view: tables.View[R], capacity: int) -> RowCache[R]:
@@ -58,6 +60,9 @@ class Projection:
     def _queue_removed(self, event: events.QueueRemoved) -> None:
         self._queues.remove(event.queue, self._time)
 
+    def _guarantee_changed(self, event: events.GuaranteeChanged) -> None:
+        self._queues.set_guarantee(event.queue, event.guaranteed, self._time)
+
     def _node_added(self, event: events.NodeAdded) -> None:
         node = rows.NodeRow(
             node=event.node,
@@ -82,6 +87,32 @@ class Projection:
     def _node_removed(self, event: events.NodeRemoved) -> None:
         self._nodes.edit(event.node).removed_at = self._time
 
+    # Reservations
+
+    def _plan_resized(self, event: events.PlanResized) -> None:
+        self._queues.resize_plan(event.queue, event.capacity)
+
+    def _reservation_booked(self, event: events.ReservationBooked) -> None:
+        before = self._reservations.find(event.reservation)
+        active = before is not None and before.state is ReservationState.ACTIVE
+        row = self._put_reservation(event, ReservationState.ACTIVE if active else ReservationState.ACCEPTED)
+        row.definition, row.allocation = event.definition, event.allocation
+
+    def _reservation_refused(self, event: events.ReservationRefused) -> None:
+        self._put_reservation(event, ReservationState.REFUSED).reason = event.reason
+
+    def _put_reservation(
+        self, event: events.ReservationBooked | events.ReservationRefused, state: ReservationState
+    ) -> rows.ReservationRow:
+        row = rows.ReservationRow(
+            reservation=event.reservation, queue=event.queue, owner=event.user, state=state, changed_at=self._time
+        )
+        return self._reservations.put(event.reservation, row)
+
+    def _reservation_state_changed(self, event: events.ReservationStateChanged) -> None:
+        row = self._reservations.edit(event.reservation)
+        row.state, row.reason, row.changed_at = event.state, event.reason, self._time
+
     # Applications
 
     def _app_submitted(self, event: events.AppSubmitted) -> None:
@@ -92,6 +123,7 @@ class Projection:
             owner_groups=event.groups,
             tags=event.tags,
             queue=event.queue,
+            reservation=event.reservation,
             rejection=event.rejection,
             gang=event.gang,
             gang_phase=GangPhase.GATHERING if event.gang else None,
@@ -100,6 +132,15 @@ class Projection:
             changed_at=self._time,
         )
         self._apps.put(event.submission, app)
+
+    def _app_moved(self, event: events.AppMoved) -> None:
+        app = self._apps.edit(event.submission)
+        if app.queue and app.queue != event.queue:
+            for ask in self._asks.all_with("submission", event.submission):
+                pending = 0 if ask.placeholder else ask.pending
+                self._queues.count(app.queue, ask.size, allocated=-ask.allocated, pending=-pending)
+                self._queues.count(event.queue, ask.size, allocated=ask.allocated, pending=pending)
+        app.queue, app.reservation = event.queue, event.reservation
 
     def _allowances_changed(self, event: events.AllowancesChanged) -> None:
         self._apps.edit(event.submission).allowances = event.allowances
@@ -265,11 +306,17 @@ class Projection:
 _HANDLERS: dict[type[events.Event], Any] = {
     events.QueueDefined: Projection._queue_defined,
     events.QueueRemoved: Projection._queue_removed,
+    events.GuaranteeChanged: Projection._guarantee_changed,
+    events.PlanResized: Projection._plan_resized,
+    events.ReservationBooked: Projection._reservation_booked,
+    events.ReservationRefused: Projection._reservation_refused,
+    events.ReservationStateChanged: Projection._reservation_state_changed,
     events.NodeAdded: Projection._node_added,
     events.NodeUpdated: Projection._node_updated,
     events.NodeCordonChanged: Projection._node_cordon_changed,
     events.NodeRemoved: Projection._node_removed,
     events.AppSubmitted: Projection._app_submitted,
+    events.AppMoved: Projection._app_moved,
     events.AllowancesChanged: Projection._allowances_changed,
     events.AppStateChanged: Projection._app_state_changed,
     events.GangPhaseChanged: Projection._gang_phase_changed,

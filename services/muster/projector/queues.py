@@ -2,15 +2,21 @@
 
 from collections import defaultdict
 
+from msgspec.structs import replace
+
 from muster.model.events import QueueDefined
 from muster.model.quantities import Amounts, add
 from muster.model.queues import parent_path
+from muster.model.reservations import shown_path
 from muster.projector.cache import RowCache
 from muster.views.rows import QueueRow, QueueUsageRow
 
 
 class QueueBooks:
-    """Changes gather by leaf, and climb the tree once for each moment rather than once for each event."""
+    """Changes gather by leaf, and climb the tree once for each moment rather than once for each event.
+
+    The leaf of a reservable queue's unreserved applications has no row: they are counted in that queue itself.
+    """
 
     def __init__(self, queues: RowCache[QueueRow], usage: RowCache[QueueUsageRow]) -> None:
         self._queues = queues
@@ -19,7 +25,10 @@ class QueueBooks:
 
     def define(self, event: QueueDefined, time: int) -> None:
         spec = event.spec
+        if _is_hidden(spec.path):
+            return
         before = self._queues.find(spec.path)
+        known_capacity = before.plan_capacity if before and before.removed_at is None else None
         queue = QueueRow(
             queue=spec.path,
             parent=parent_path(spec.path),
@@ -30,10 +39,22 @@ class QueueBooks:
             guaranteed=spec.guaranteed,
             max=spec.max,
             spec=spec,
+            plan_capacity=(known_capacity or {}) if spec.plan else None,
         )
         self._record(self._queues.put(spec.path, queue), time)
 
+    def set_guarantee(self, path: str, guaranteed: Amounts, time: int) -> None:
+        if not _is_hidden(path):
+            queue = self._queues.edit(path)
+            queue.guaranteed, queue.spec = guaranteed, replace(queue.spec, guaranteed=guaranteed)
+            self._record(queue, time)
+
+    def resize_plan(self, path: str, capacity: Amounts) -> None:
+        self._queues.edit(path).plan_capacity = capacity
+
     def remove(self, path: str, time: int) -> None:
+        if _is_hidden(path):
+            return
         queue = self._queues.edit(path)
         queue.removed_at = time
         self._record(queue, time)
@@ -73,3 +94,7 @@ class QueueBooks:
             removed=queue.removed_at is not None,
         )
         self._usage.put((queue.queue, time), usage)
+
+
+def _is_hidden(path: str) -> bool:
+    return shown_path(path) != path

@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from sqlalchemy import Column, ColumnElement, Connection, Select, exists, func, or_, select
 
 from muster.model.details import WaitReason
+from muster.model.reservations import ReservationState
 from muster.model.states import AllocationState, AppState
 from muster.views import rows
 from muster.views.database import Database, ViewsError, read_position
@@ -23,6 +24,7 @@ from muster.views.tables import (
     NODES,
     QUEUE_USAGE,
     QUEUES,
+    RESERVATIONS,
     View,
 )
 
@@ -85,6 +87,15 @@ class AllocationFilter:
     node: str | None = None
     placeholder: bool | None = None
     states: Collection[AllocationState] = ()
+
+
+@dataclass(frozen=True)
+class ReservationFilter:
+    reservation: str | None = None
+    queue: str | None = None
+    """That queue and those below it."""
+    user: str | None = None
+    states: Collection[ReservationState] = ()
 
 
 class Waiting(NamedTuple):
@@ -188,6 +199,15 @@ class Views:
         if which.states:
             conditions.append(ALLOCATIONS.c.state.in_(which.states))
         return self._page(ALLOCATIONS, conditions, paging)
+
+    def reservations(self, which: ReservationFilter, paging: Paging = FIRST_PAGE) -> Page[rows.ReservationRow]:
+        """By id."""
+        conditions = _given(RESERVATIONS, reservation=which.reservation, owner=which.user)
+        if which.queue is not None:
+            conditions.append(_in_subtree(RESERVATIONS.c.queue, which.queue))
+        if which.states:
+            conditions.append(RESERVATIONS.c.state.in_(which.states))
+        return self._page(RESERVATIONS, conditions, paging)
 
     def waiting(self, submissions: Collection[int]) -> list[Waiting]:
         """The present reasons of up to a page of applications."""

@@ -8,9 +8,10 @@ from msgspec import Struct
 from muster.model.details import Allowance, Failure, GangSpec, Launch, Preemption, WaitReason
 from muster.model.quantities import Amounts, Caps
 from muster.model.queues import QueueSpec
+from muster.model.reservations import Definition, Interval, ReservationState
 from muster.model.states import AllocationState, AppResult, AppState, EndReason, Fate, GangPhase, WaitKind
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 """Raised with any change to a table or to what the projector writes there. Older views are then rebuilt."""
 
 
@@ -41,6 +42,7 @@ class QueueRow(Row, kw_only=True):
     guaranteed: Amounts
     max: Caps
     spec: QueueSpec
+    plan_capacity: Amounts | None = None
     removed_at: int | None = None
 
 
@@ -78,6 +80,7 @@ class AppRow(Row, kw_only=True):
     owner_groups: tuple[str, ...]
     tags: dict[str, str]
     queue: str | None
+    reservation: str | None
     state: AppState = AppState.NEW
     reason: str = ""
     result: AppResult | None = None
@@ -185,3 +188,16 @@ class LineStayRow(Row, kw_only=True):
     joined_at: int
     left_seq: int | None = None
     left_at: int | None = None
+
+
+class ReservationRow(Row, kw_only=True):
+    """The latest reservation with an id."""
+
+    reservation: str
+    queue: str
+    owner: str
+    state: ReservationState
+    reason: str | None = None
+    definition: Definition | None = None
+    allocation: tuple[Interval, ...] = ()
+    changed_at: int

@@ -73,3 +73,4 @@ ALLOCATIONS = View("allocations", rows.AllocationRow, ["placement"], [["submissi
 LINES = View("lines", rows.LineRow, ["line"])
 LINE_REASONS = View("line_reasons", rows.LineReasonRow, ["line", "seq"])
 LINE_STAYS = View("line_stays", rows.LineStayRow, ["ask_id", "joined_seq"])
+RESERVATIONS = View("reservations", rows.ReservationRow, ["reservation"], [["state"]])

@@ -10,7 +10,7 @@ from muster.model import limits
 from muster.model.base import shorten
 from muster.model.config import dynamic_queue, valid_queue_name
 from muster.model.inputs import AppSubmit
-from muster.model.queues import ROOT, Acl, Filter, QueueSpec, Rule
+from muster.model.queues import ROOT, Acl, Filter, QueueSpec, Rule, qualified
 
 DEFAULT_QUEUE = "root.default"
 
@@ -45,12 +45,6 @@ def _reserved_queue(state: State, reservation: str, submit: AppSubmit) -> Queue:
     if not may_submit(queue, submit.user, submit.groups):
         raise Rejected(f"no ACL lets {submit.user} submit to {queue.name}")
     return state.queues[booking.path] if booking.active else queue
-
-
-def qualified(queue: str) -> str:
-    """As users may name a queue: in any case, and with or without `root.`."""
-    path = queue.lower()
-    return path if path.partition(".")[0] == ROOT else f"{ROOT}.{path}"
 
 
 def _rule_path(state: State, rule: Rule, submit: AppSubmit) -> str | None:
