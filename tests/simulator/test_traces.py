@@ -89,9 +89,9 @@ def test_a_service_lives_through_a_pause_and_keeps_its_cap(trace_of):
     assert "no node has disk or rdma" in run.workload.warnings[0]
 
 
-def test_a_trace_without_a_cluster_gets_one_for_its_peak(trace_of):
+def test_a_trace_without_a_cluster_gets_one_for_twice_its_peak(trace_of):
     run = Simulated(trace_of(sample("itp.csv")))
-    assert [node["capacity"] for node in run.result.outcome["nodes"].values()] == [{GPU: 8}] * 3
+    assert [node["capacity"] for node in run.result.outcome["nodes"].values()] == [{GPU: 8}] * 5
     assert (run.summary["finished"], run.summary["maxWait"]) == (2, 0)
 
 

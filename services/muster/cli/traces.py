@@ -55,7 +55,7 @@ _OPTIONS = (
         "--nodes",
         metavar="NODES",
         help=f"A node file; a spelling such as '100x cpu=64,memory=256Gi,gpu=8'; '{_PEAK}' for a cluster that holds "
-        f"the trace's busiest moment; or '{_NONE}'. By default, the nodes that the trace names.",
+        f"twice the trace's busiest moment; or '{_NONE}'. By default, the nodes that the trace names.",
     ),
     option(
         "--format", type=click.Choice(list(FORMATS), case_sensitive=False), help="By default, told from the content."

@@ -80,7 +80,7 @@ def config_input(text: str) -> TimedInput:
 def _guess_cluster(jobs: list[Job], warnings: list[str]) -> tuple[Sequence[TimedInput], list[Job]]:
     count, capacity = cluster.peak_cluster(jobs)
     warnings.append(
-        f"the cluster is made for the trace's peak demand: {count:,} x ({format_amounts(capacity)}). "
+        f"the cluster is made for twice the trace's peak demand: {count:,} x ({format_amounts(capacity)}). "
         "Give --nodes for another"
     )
     if constrained := sum(bool(job.constraint) for job in jobs):

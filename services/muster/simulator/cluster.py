@@ -16,6 +16,8 @@ NODES = 100_000
 USUAL_NODE = {GPU: 8 * DEVICE}
 """What a node is taken to hold where nothing says otherwise."""
 
+_HEADROOM = 2
+"""Small members spread over all nodes, so an exact fit would leave no room in one piece for a large one."""
 _SPELLING = re.compile(r"\s*([0-9]{1,9})\s*[xX\N{MULTIPLICATION SIGN}][\s:,]*(\S.*=.*)", re.DOTALL)
 _EXAMPLE = "100x cpu=64,memory=256Gi,gpu=8"
 
@@ -86,12 +88,13 @@ def room_for(size: Amounts, capacity: Amounts) -> int:
 
 
 def peak_cluster(jobs: Sequence[Job]) -> tuple[int, Amounts]:
-    """Equal nodes that each hold the largest member, and together the trace's busiest moment and its widest job."""
+    """Equal nodes on which hardly any job of the trace has to wait."""
     divided = [divide(job, USUAL_NODE) for job in jobs]
-    node = largest(size for _, size in divided)
+    member = largest(size for _, size in divided)
+    node = {resource: _HEADROOM * amount for resource, amount in member.items()}
     if GPU in node:
-        node[GPU] = max(node[GPU] + -node[GPU] % DEVICE, USUAL_NODE[GPU])
-    for_peak = (-(-amount // node[resource]) for resource, amount in _peak(jobs).items())
+        node[GPU] = max(member[GPU] + -member[GPU] % DEVICE, USUAL_NODE[GPU])
+    for_peak = (-(-_HEADROOM * amount // node[resource]) for resource, amount in _peak(jobs).items())
     for_widest = (-(-count // room_for(size, node)) for count, size in divided)
     return max(*for_peak, *for_widest), node
 
