@@ -39,6 +39,13 @@ def test_a_taken_port_is_named():
         listen(GatewaySettings(port=taken.getsockname()[1]))
 
 
+def test_a_port_that_was_only_preferred_gives_way_to_a_free_one():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        settings = GatewaySettings(port=taken.getsockname()[1], or_any_port=True)
+        with listen(settings) as listener:
+            assert listener.getsockname()[1] != settings.port
+
+
 async def test_signals_are_left_to_the_process(pool):
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 

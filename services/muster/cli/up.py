@@ -157,7 +157,7 @@ def up(
             # Its lock also stops a second `muster up` before that one's engine can fence the first.
             agent = LocalAgent(stack.enter_context(open_store(site.agent_folder)), launcher)
             make_ready(launcher)
-        plan = Plan(site, config, agent, mqtt, _on_a_free_port(gateway_settings))
+        plan = Plan(site, config, agent, mqtt, _on_any_port_unless_named(gateway_settings))
         if not demo:
             run_until_stopped(_serve(plan))
             return
@@ -192,14 +192,9 @@ def _own_launcher(node: str, secrets: Path | None, no_limits: bool, *, alone: bo
     return Launcher(node, machine, accounts, default_path(accounts), secrets, cgroups)
 
 
-def _on_a_free_port(settings: GatewaySettings) -> GatewaySettings:
+def _on_any_port_unless_named(settings: GatewaySettings) -> GatewaySettings:
     """The owner's commands find the gateway on any port, so the usual one being taken need stop nobody."""
-    if _source("port") is ParameterSource.DEFAULT:
-        try:
-            socket.create_server((settings.host, settings.port)).close()
-        except OSError:
-            return replace(settings, port=0)
-    return settings
+    return replace(settings, or_any_port=_source("port") is ParameterSource.DEFAULT)
 
 
 async def _serve(plan: Plan) -> None:

@@ -6,7 +6,7 @@ import logging
 import os
 import socket
 import ssl
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from muster.gateway.settings import GatewaySettings
 from muster.model.base import MusterError, shorten
@@ -22,7 +22,7 @@ def listen(settings: GatewaySettings) -> socket.socket:
     if not settings.tls_cert and not ipaddress.ip_address(address[0]).is_loopback:
         _excuse_plain_http(settings)
     try:
-        listener = socket.create_server(address, family=family)
+        listener = _bind(address, family, settings.or_any_port)
     except OSError as error:
         cause = os.strerror(error.errno or 0)
         if error.errno == errno.EADDRINUSE:
@@ -33,6 +33,15 @@ def listen(settings: GatewaySettings) -> socket.socket:
     if hasattr(socket, "TCP_USER_TIMEOUT"):  # Otherwise a closed connection lingers while its peer takes nothing.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, round(2000 * settings.limits.stall_seconds))
     return listener
+
+
+def _bind(address: tuple[Any, ...], family: socket.AddressFamily, or_any_port: bool) -> socket.socket:
+    try:
+        return socket.create_server(address, family=family)
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE or not or_any_port:
+            raise
+    return socket.create_server((address[0], 0, *address[2:]), family=family)
 
 
 def _excuse_plain_http(settings: GatewaySettings) -> None:

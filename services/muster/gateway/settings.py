@@ -35,6 +35,8 @@ class GatewaySettings:
     host: str = DEFAULT_HOST
     port: int = DEFAULT_PORT
     """0 takes any free one."""
+    or_any_port: bool = False
+    """If that one is taken."""
     tokens: Path = field(default_factory=default_token_folder)
     tls_cert: Path | None = None
     tls_key: Path | None = None
