@@ -19,9 +19,17 @@ SHIPPED = Path(__file__).parents[1] / "deploy" / "mosquitto"
 SERVICES = ("muster-bridge", "muster-gateway", "muster-up")
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+class KeptPort:
+    """Bound but not listening: a server can take it, also again after a restart, and nothing gets it by chance."""
+
+    def __init__(self):
+        self._socket = socket.socket()
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._socket.bind(("127.0.0.1", 0))
+        self.number = self._socket.getsockname()[1]
+
+    def close(self):
+        self._socket.close()
 
 
 class Mosquitto:
@@ -29,7 +37,8 @@ class Mosquitto:
         self._program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
         if not self._program or not shutil.which("mosquitto_passwd"):
             pytest.skip("Mosquitto is not installed: apt-get install mosquitto")
-        self.folder, self.port, self.tls = folder, free_port(), tls
+        self._kept_port = KeptPort()
+        self.folder, self.port, self.tls = folder, self._kept_port.number, tls
         self._process = None
         (folder / "certs").mkdir(parents=True)
         shutil.copy(SHIPPED / "muster.acl", folder)
@@ -42,6 +51,7 @@ class Mosquitto:
 
     def __exit__(self, *exception):
         self.stop()
+        self._kept_port.close()
 
     def start(self):
         with (self.folder / "log").open("ab") as log:

@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from muster.agent import service
 from muster.link.local import LocalNetwork
 from muster.link.logs import attach_log_source
 from muster.link.wire import ANY, Address, Channel
@@ -12,7 +13,8 @@ collect_ignore = [] if os.geteuid() == 0 else ["test_as_root.py"]
 
 
 @pytest.fixture
-async def bench(tmp_path):
+async def bench(tmp_path, monkeypatch):
+    monkeypatch.setattr(service, "FIRST_HEARTBEAT_SECONDS", 0.05)
     ready, done = asyncio.get_running_loop().create_future(), asyncio.Event()
 
     async def keep_open():  # pytest sets up and tears down in different tasks, which a task group does not allow.

@@ -2,7 +2,7 @@ import uuid
 
 import pytest
 
-from tests.cluster.deployment import NODES, Deployment
+from tests.cluster.deployment import IMPATIENT, NODES, PATIENT, Deployment
 from tests.conftest import Site
 from tests.mosquitto import Mosquitto
 
@@ -22,5 +22,12 @@ def deployment(kafka, tmp_path_factory):
 @pytest.fixture
 def cluster(deployment, tmp_path):
     """The one deployment, whole and idle, with a working folder of this test's own."""
-    deployment.make_whole(tmp_path)
+    deployment.make_whole(tmp_path, PATIENT)
+    return deployment
+
+
+@pytest.fixture
+def impatient_cluster(deployment, tmp_path):
+    """Its tests stand together, since changing over takes a restart of the bridge."""
+    deployment.make_whole(tmp_path, IMPATIENT)
     return deployment

@@ -7,12 +7,13 @@ import sys
 import time
 
 from muster import Client
+from muster.cli.job import ONLY_STEP, Job, Step, submission_of
 from muster.model.base import MusterError
 from muster.model.inputs import AppKill
 from muster.model.states import ENDED_STATES, AllocationState
 from tests.agent.bench import kill_jobs
 from tests.conftest import PATIENCE, Commands
-from tests.mosquitto import free_port
+from tests.mosquitto import KeptPort
 
 NODES = ("n1", "n2", "n3")
 PATIENT, IMPATIENT = 120, 6
@@ -36,14 +37,14 @@ class Deployment:
         self.broker = broker
         self.client = None
         self.services = {}
-        self._folder, self._site, self._commands, self._port = folder, site, Commands(folder), free_port()
+        self._folder, self._site, self._commands, self._port = folder, site, Commands(folder), KeptPort()
         self._node_timeout = PATIENT
         self._env = {}
         self._work = folder
 
     def open(self):
         issued = json.loads(self.muster("token", "issue", "ada", "--json").stdout)
-        self._env = {"MUSTER_GATEWAY": f"http://127.0.0.1:{self._port}", "MUSTER_TOKEN": issued["token"]}
+        self._env = {"MUSTER_GATEWAY": f"http://127.0.0.1:{self._port.number}", "MUSTER_TOKEN": issued["token"]}
         self.client = Client(self._env["MUSTER_GATEWAY"], token=issued["token"])
         self.start("engine")
         (self._folder / "queues.yaml").write_text(QUEUES)
@@ -55,13 +56,17 @@ class Deployment:
         for process in self._commands.started:
             process.kill()
         kill_jobs(self._folder)
+        self._port.close()
 
-    def make_whole(self, work):
+    def make_whole(self, work, node_timeout):
         self._work = work
-        self.set_node_timeout(PATIENT)
+        if node_timeout != self._node_timeout and "bridge" in self.services:
+            self.stop("bridge", signal.SIGTERM)
+        self._node_timeout = node_timeout
         for name in ("engine", "projector", "bridge", "gateway", *NODES):
             if name not in self.services:
                 self.start(name)
+        self.until(lambda: "Connected" in self.services["bridge"].stderr)
         self.until(lambda: self.open_nodes() == set(NODES))
         for app in self.client.apps():
             if app.state not in ENDED_STATES:
@@ -74,13 +79,6 @@ class Deployment:
     def stop(self, name, how=signal.SIGKILL):
         return self.services.pop(name).stop(how)
 
-    def set_node_timeout(self, seconds):
-        if seconds != self._node_timeout:
-            self._node_timeout = seconds
-            self.stop("bridge", signal.SIGTERM)
-            self.start("bridge")
-            self.until(lambda: "Connected" in self.services["bridge"].stderr)
-
     def muster(self, *arguments, check=True):
         return self._commands.run(*arguments, env=self._env, check=check)
 
@@ -88,6 +86,11 @@ class Deployment:
         """`muster run` of a Python program, in this test's working folder."""
         command = [sys.executable, "-c", code]
         return self.muster("run", "--name", name, "--working-dir", self._work, *flags, "--", *command, check=check)
+
+    def submit(self, name, *command, gang=False, **step):
+        """What `muster run` would send, without the time that a command takes to start."""
+        steps = {ONLY_STEP: Step(command=command, working_dir=str(self._work), **step)}
+        self.client.request(submission_of(Job(name=name, gang=gang, steps=steps)))
 
     def result(self, name):
         return self.until(lambda: self.client.app(name).result)
@@ -122,5 +125,5 @@ class Deployment:
             node = ["--node", name, "--address", "127.0.0.1", "--cpu", 2, "--gpu", 0, "--no-limits"]
             return ["agent", "--prefix", self._site.prefix, *self.broker.flags(name), *node, *account]
         mqtt = [*self.broker.flags(f"muster-{name}"), "--mqtt-user", f"muster-{name}"]
-        own = {"bridge": [*mqtt, "--node-timeout", self._node_timeout], "gateway": [*mqtt, "--port", self._port]}
-        return [name, *self._site.flags, *own.get(name, [])]
+        own = {"bridge": ["--node-timeout", self._node_timeout], "gateway": ["--port", self._port.number]}
+        return [name, *self._site.flags, *([*mqtt, *own[name]] if name in own else [])]

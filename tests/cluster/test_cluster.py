@@ -93,7 +93,7 @@ def test_a_job_finishes_once_through_a_restart_of_every_service(cluster, tmp_pat
             cluster.broker.start()
         cluster.until(lambda: cluster.client.logs(member.placement).data == b"begun\n")
         # A gang that needs every node proves that the whole path works again.
-        cluster.run(f"probe-{number}", "--gang", "--count", 5, code="pass")
+        cluster.submit(f"probe-{number}", "true", gang=True, count=5)
         assert cluster.result(f"probe-{number}") == "succeeded", name
     (tmp_path / "go").touch()
     assert cluster.result("steady") == "succeeded"
@@ -114,8 +114,8 @@ def test_an_end_that_neither_agent_nor_bridge_saw_is_not_lost(cluster, tmp_path)
     assert [member.exit_code for member in cluster.members("unseen")] == [9]
 
 
-def test_a_killed_agents_work_is_retried_elsewhere_and_stopped_when_it_returns(cluster, tmp_path):
-    cluster.set_node_timeout(IMPATIENT)
+def test_a_killed_agents_work_is_retried_elsewhere_and_stopped_when_it_returns(impatient_cluster, tmp_path):
+    cluster = impatient_cluster
     cluster.run("moved", code=AWAITS_GO)
     (first,) = cluster.until(lambda: starts(tmp_path) and cluster.running("moved"))
     cluster.stop(first.node)
@@ -131,15 +131,15 @@ def test_a_killed_agents_work_is_retried_elsewhere_and_stopped_when_it_returns(c
     assert lost.reason is EndReason.NODE_LOST and second.node != first.node
 
 
-def test_nodes_that_fall_silent_together_take_no_work_and_keep_their_members(cluster, tmp_path):
-    cluster.set_node_timeout(IMPATIENT)
+def test_nodes_that_fall_silent_together_take_no_work_and_keep_their_members(impatient_cluster, tmp_path):
+    cluster = impatient_cluster
     cluster.run("kept", "--count", 3, "--cpu", 1.5, code=AWAITS_GO)
     cluster.until(lambda: len(cluster.running("kept")) == 3)
     for name in ("n1", "n2"):
         cluster.stop(name)
     cluster.until(lambda: cluster.open_nodes() == {"n3"})
-    cluster.run("new", "--count", 3, "--cpu", 0.5, code=f"import time; time.sleep({IMPATIENT / 2})")
-    assert cluster.result("new") == "succeeded"  # One after another, they have outlasted the node timeout.
+    cluster.submit("new", "sleep", str(IMPATIENT / 3), count=3, cpu="0.5")
+    assert cluster.result("new") == "succeeded"  # One after another, they have taken a whole node timeout.
     assert {member.node for member in cluster.members("new")} == {"n3"}
     assert "2 nodes fell silent at once" in cluster.services["bridge"].stderr
     for name in ("n1", "n2"):
@@ -149,8 +149,8 @@ def test_nodes_that_fall_silent_together_take_no_work_and_keep_their_members(clu
     assert len(starts(tmp_path)) == len(cluster.members("kept")) == 3
 
 
-def test_no_node_is_lost_while_the_broker_is_down(cluster, tmp_path):
-    cluster.set_node_timeout(IMPATIENT)
+def test_no_node_is_lost_while_the_broker_is_down(impatient_cluster, tmp_path):
+    cluster = impatient_cluster
     cluster.run("calm", code=AWAITS_GO)
     cluster.until(lambda: cluster.running("calm"))
     cluster.broker.stop()
