@@ -167,3 +167,27 @@ def test_a_reboot_loses_what_ran_and_keeps_what_had_ended(pool):
     pool.report("n1", {1: ended(), 2: ended(137, "signal", interrupted=True)}, cores="2")
     assert [release.reason for release in releases(pool)] == [EndReason.FINISHED, EndReason.NODE_LOST]
     assert [(each.index, each.attempt) for each in pool.told["n1"].assignments] == [(1, 1)]
+
+
+RESERVABLE = """
+partitions:
+  - queues:
+      - name: root
+        submitacl: '*'
+        queues:
+          - name: batch
+            resources: {guaranteed: {vcore: 4}}
+            properties: {reservation.enabled: 'true'}
+"""
+
+
+def test_a_member_in_a_reservable_queue_has_that_queues_secrets_in_a_reservation_or_not(pool):
+    pool.given(type="config.set", config=RESERVABLE)
+    pool.join("n1", cores="4")
+    booking = {"arrival": 0, "deadline": 600, "stages": [{"resources": {"vcore": 1}, "count": 1, "duration": 600}]}
+    pool.given(type="reservation.submit", reservation="nightly", queue="root.batch", user="ada", **booking)
+    asks = [{"ask": "main", "resources": {"vcore": 1}}]
+    pool.given(type="app.submit", app="booked", user="ada", reservation="nightly", asks=asks)
+    pool.given(type="app.submit", app="plain", user="ada", queue="root.batch", asks=asks)
+    assert pool.state.apps["booked"].queue == "root.batch.nightly"
+    assert [assignment.queue for assignment in pool.told["n1"].assignments] == ["root.batch", "root.batch"]

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator
 from itertools import islice
 
 from muster.bridge.gangs import Gangs
-from muster.core.entities import Member, Node
+from muster.core.entities import Member, Node, Queue
 from muster.link.messages import MEMBERS_PER_NODE, MESSAGE_BYTES, Assignment, GangSeat, Wish, encode
 from muster.model.base import SECOND
 from muster.model.states import AllocationState
@@ -50,7 +50,7 @@ def _assignment(member: Member, seat: GangSeat | None) -> Assignment:
         app=ask.app.name,
         ask=ask.spec.ask,
         user=ask.app.spec.user,
-        queue=ask.leaf.name,
+        queue=_configured(ask.leaf).name,
         index=member.index,
         count=ask.spec.count,
         attempt=member.attempt,
@@ -60,3 +60,8 @@ def _assignment(member: Member, seat: GangSeat | None) -> Assignment:
         launch=ask.spec.launch,
         gang=seat,
     )
+
+
+def _configured(leaf: Queue) -> Queue:
+    """Secrets belong to the queue that people submit to, and not to the leaves that its reservations make of it."""
+    return leaf.parent if leaf.parent and leaf.spec.plan_part else leaf
