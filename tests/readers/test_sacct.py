@@ -84,7 +84,7 @@ def test_another_column_can_name_the_queue(trace_of):
 @pytest.mark.parametrize(
     ("text", "reading", "cause"),
     [
-        (BODY, {}, "without a header: give --columns"),
+        (BODY, {}, "no header of sacct.s: give all its columns"),
         (BODY, {"columns": "JobID,Start,Elapsed,NCPUS,User,Group,State,Partition,Account"}, "the 9 columns"),
         ("JobID|JobName|AllocCPUS|State\n1|a|2|FAILED\n", {}, "lacks a time"),
         (TEXT.replace("00:02:05", "soon"), {}, "line 4: elapsed is 'soon'"),

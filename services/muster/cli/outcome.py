@@ -29,9 +29,7 @@ class Setbacks:
         self._reasons: dict[_Kind, Counter[str]] = {}
 
     def observe(self, entries: Iterable[Entry]) -> None:
-        for _, _, _, event in entries:
-            if not isinstance(event, InputAnswered):
-                continue
+        for event in [entry.event for entry in entries if type(entry.event) is InputAnswered]:
             if event.refusal:
                 self._count((event.type or "input", f"refused ({event.refusal.code})"), event.refusal.message)
             elif event.rejection:

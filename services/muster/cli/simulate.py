@@ -1,5 +1,6 @@
 """muster simulate: a workload through the real core, in simulated time."""
 
+import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -34,6 +35,7 @@ CONFIGURATIONS = 8
 _LATEST_SECONDS = 1e12
 _TRANSACTION_EVENTS = 2_000
 _REASONS_TO_WARN_OF = 3
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 @click.command(cls=TraceCommand)
@@ -88,6 +90,7 @@ def simulate(
     workloads = {
         name: opened.workload(path, pool, followed=True, bookings=True) for name, path in configurations.items()
     }
+    _spare_the_collector()
     results, setbacks = {}, {label: Setbacks() for label in workloads}
     for number, (label, workload) in enumerate(workloads.items(), start=1):
         with progress(f"Simulating with {label}", len(workload.inputs)) as advance:
@@ -115,6 +118,12 @@ def _labelled(queues: Sequence[Path], keeps_log: bool) -> Mapping[str, Path | No
     by_name = {path.name: path for path in paths}
     labelled = by_name if len(by_name) == len(paths) else {str(path): path for path in paths}
     return labelled or {"default queues": None}
+
+
+def _spare_the_collector() -> None:
+    """The workload lives as long as the process, and a run makes millions of small objects without cycles."""
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
 def _history(report: Path | None, output_dir: Path | None) -> "History | None":

@@ -35,8 +35,8 @@ class Run:
 
     def batches(self, until: int | None) -> Iterator[list[Entry]]:
         for entries in self._simulation.run(until):
-            for _, _, _, event in entries:
-                if type(event) is AppStateChanged and event.result not in (None, AppResult.SUCCEEDED):
+            for event in [entry.event for entry in entries if type(entry.event) is AppStateChanged]:
+                if event.result not in (None, AppResult.SUCCEEDED):
                     cause = f"; {event.failure.ask} ended with {event.failure.reason}" if event.failure else ""
                     self._failures[event.app] = f"{event.state}: {event.reason}{cause}"
             if self._history:

@@ -1,51 +1,48 @@
 """Workload files, told apart by their content. A new format is a module here and a line in FORMATS."""
 
-from collections.abc import Callable
-from functools import partial
+import importlib
 from pathlib import Path
-from typing import NamedTuple
+from typing import Protocol, cast
 
-from muster.simulator.assembly import Setting, assemble
-from muster.simulator.readers import job_table, openb, sacct, scenario, swf
-from muster.simulator.readers.columns import PRESETS
 from muster.simulator.readers.source import ReadError, Source, read_source
-from muster.simulator.readers.yarn import nodes as yarn_nodes
-from muster.simulator.readers.yarn import rumen, sls, synth
 from muster.simulator.trace import Reading, Trace
 from muster.simulator.workload import Workload
 
 __all__ = ["FORMATS", "ReadError", "read_nodes", "read_trace", "read_workload"]
 
 
-class Format(NamedTuple):
-    recognises: Callable[[Source, Reading], bool]
-    read: Callable[[Source, Reading, Trace], None]
-    lists_nodes: bool = False
+class Reader(Protocol):
+    """A module of this package. `reading.format` says which of its formats is meant."""
+
+    def recognises(self, source: Source, reading: Reading) -> bool: ...
+
+    def read(self, source: Source, reading: Reading, trace: Trace) -> None: ...
 
 
 FORMATS = {
-    "scenario": Format(scenario.recognises, scenario.read, lists_nodes=True),
-    "synth": Format(synth.recognises, synth.read),
-    "rumen": Format(rumen.recognises, rumen.read),
-    "sls": Format(sls.recognises, sls.read),
-    "sls-nodes": Format(yarn_nodes.recognises, yarn_nodes.read, lists_nodes=True),
-    "sacct": Format(sacct.recognises, sacct.read),
-    "openb": Format(openb.recognises_pods, openb.read_pods),
-    "openb-nodes": Format(openb.recognises_nodes, openb.read_nodes, lists_nodes=True),
-    **{name: Format(partial(job_table.recognises_preset, name), job_table.read) for name in PRESETS},
-    "csv": Format(job_table.recognises, job_table.read),
-    "swf": Format(swf.recognises, swf.read),
+    "scenario": "scenario",
+    "synth": "yarn.synth",
+    "rumen": "yarn.rumen",
+    "sls": "yarn.sls",
+    "sls-nodes": "yarn.nodes",
+    "sacct": "sacct",
+    "openb": "openb",
+    "openb-nodes": "openb",
+    "dlrm": "job_table",
+    "helios": "job_table",
+    "itp": "job_table",
+    "csv": "job_table",
+    "swf": "swf",
 }
-"""In the order in which they are tried."""
+"""Each one's module, which is imported when its turn comes to be tried."""
 
+_NODE_LISTS = ("scenario", "sls-nodes", "openb-nodes")
 _AS_IT_IS = Reading()
 
 
 def read_trace(path: Path, reading: Reading = _AS_IT_IS) -> Trace:
     source = read_source(path)
     name = reading.format or ("csv" if "=" in reading.columns else _recognise(source, reading))
-    if name is None and sacct.lacks_only_its_header(source):
-        raise ReadError(f"{path} looks like sacct's output without a header: give --columns JobID,User,Submit,…")
     if name is None:
         raise ReadError(
             f"{path} is not a scenario, nor a trace that Muster knows: for any other table, say which column is which, "
@@ -57,7 +54,7 @@ def read_trace(path: Path, reading: Reading = _AS_IT_IS) -> Trace:
 def read_nodes(path: Path) -> Trace:
     source = read_source(path)
     name = _recognise(source, _AS_IT_IS)
-    if name not in ("sls", "synth") and not (name and FORMATS[name].lists_nodes):
+    if name is None or name not in (*_NODE_LISTS, "sls", "synth"):
         raise ReadError(f"{path} is not a scenario of node.add lines, nor an SLS node file, nor an openb node list")
     listed = _read(source, _AS_IT_IS, name)
     return Trace(name, nodes=listed.nodes + listed.inputs, skipped=listed.skipped, warnings=listed.warnings)
@@ -65,6 +62,8 @@ def read_nodes(path: Path) -> Trace:
 
 def read_workload(path: Path, nodes: Path | None = None) -> Workload:
     """All of a file's inputs, with nothing made up: no cluster unless a file states one."""
+    from muster.simulator.assembly import Setting, assemble  # It needs the core, which reading does not.
+
     trace = read_trace(path)
     if nodes is None:
         return assemble(trace, Setting())
@@ -75,12 +74,16 @@ def read_workload(path: Path, nodes: Path | None = None) -> Workload:
 
 
 def _recognise(source: Source, reading: Reading) -> str | None:
-    return next((name for name, known in FORMATS.items() if known.recognises(source, reading)), None)
+    return next((name for name in FORMATS if _reader(name).recognises(source, reading._replace(format=name))), None)
+
+
+def _reader(name: str) -> Reader:
+    return cast(Reader, importlib.import_module(f"{__name__}.{FORMATS[name]}"))
 
 
 def _read(source: Source, reading: Reading, name: str) -> Trace:
     trace = Trace(name)
-    FORMATS[name].read(source, reading, trace)
-    if not (trace.inputs or trace.jobs or trace.yarn_jobs or (trace.nodes and FORMATS[name].lists_nodes)):
+    _reader(name).read(source, reading._replace(format=name), trace)
+    if not (trace.inputs or trace.jobs or trace.yarn_jobs or (trace.nodes and name in _NODE_LISTS)):
         trace.warnings.append(f"{source.path} gave no inputs")
     return trace

@@ -27,11 +27,9 @@ _ADVICE = "say which column is which, as in --columns submit=created,duration=se
 
 
 def recognises(source: Source, reading: Reading) -> bool:
-    return bool(reading.columns) or find_header(source, ["submit"], reading.delimiter, lacking=0) is not None
-
-
-def recognises_preset(name: str, source: Source, reading: Reading) -> bool:
-    expected = [column.name for column in parse_columns(PRESETS[name].columns).values()]
+    if reading.format not in PRESETS:
+        return bool(reading.columns) or find_header(source, ["submit"], reading.delimiter, lacking=0) is not None
+    expected = [column.name for column in parse_columns(PRESETS[reading.format].columns).values()]
     return not reading.columns and find_header(source, expected, reading.delimiter, len(expected) // 5) is not None
 
 

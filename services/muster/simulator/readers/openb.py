@@ -20,20 +20,21 @@ _PRIORITIES = {"": 0, "be": 0, "burstable": 1, "ls": 2, "guaranteed": 2}
 _BARE_VALUE = re.compile(r"[\w.-]+", re.ASCII)
 
 
-def recognises_nodes(source: Source, reading: Reading) -> bool:
-    return find_header(source, _NODE_COLUMNS, reading.delimiter) is not None
+def recognises(source: Source, reading: Reading) -> bool:
+    columns = _POD_COLUMNS if reading.format == "openb" else _NODE_COLUMNS
+    return find_header(source, columns, reading.delimiter) is not None
 
 
-def recognises_pods(source: Source, reading: Reading) -> bool:
-    return find_header(source, _POD_COLUMNS, reading.delimiter) is not None
+def read(source: Source, reading: Reading, trace: Trace) -> None:
+    (_read_pods if reading.format == "openb" else _read_nodes)(source, reading, trace)
 
 
-def read_nodes(source: Source, reading: Reading, trace: Trace) -> None:
+def _read_nodes(source: Source, reading: Reading, trace: Trace) -> None:
     header = _header(source, reading, _NODE_COLUMNS)
     trace.nodes += convert_rows(source, header, csv_records(source, header), _node, trace.skipped)
 
 
-def read_pods(source: Source, reading: Reading, trace: Trace) -> None:
+def _read_pods(source: Source, reading: Reading, trace: Trace) -> None:
     header = _header(source, reading, _POD_COLUMNS)
     timed = any(column in header.columns for column in _TIME_COLUMNS)
     check_columns(source, header, [*(_TIME_COLUMNS if timed else ()), *reading.queue_column()])

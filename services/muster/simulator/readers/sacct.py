@@ -28,17 +28,15 @@ _WITHOUT_HEADER = re.compile(r"[0-9][\w.+\[\]-]*\W.*[0-9]{4}-[0-9]{2}-[0-9]{2}T[
 
 
 def recognises(source: Source, reading: Reading) -> bool:
-    return "=" not in reading.columns and find_layout(source, reading) is not None
-
-
-def lacks_only_its_header(source: Source) -> bool:
-    return any(_WITHOUT_HEADER.match(line[:10_000]) for line in source.head[:3])
+    """Also output without a header, so that `read` can ask for its columns."""
+    headless = not reading.columns and any(_WITHOUT_HEADER.match(line[:2_000]) for line in source.head[:1])
+    return headless or find_layout(source, reading) is not None
 
 
 def read(source: Source, reading: Reading, trace: Trace) -> None:
     if not (header := find_layout(source, reading)):
         raise ReadError(
-            f"{source.path} has no header of sacct's: name its columns, as in --columns JobID,User,Submit,…"
+            f"{source.path} has no header of sacct's: give all its columns, as in --columns JobID,User,Submit,…"
         )
     header = header._replace(dates=reading.dates)
     chosen = [name.replace("_", "") for name in reading.queue_column()]

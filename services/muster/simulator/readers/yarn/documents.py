@@ -71,7 +71,7 @@ class Fields:
         return _text(self.raw(key), key) or default
 
     def name(self, key: str, default: str = "") -> str:
-        return clean_name(self.text(key, default))
+        return clean_name(self.text(key)) or default
 
     def number(self, key: str, default: float = 0) -> float:
         value = self.raw(key)
