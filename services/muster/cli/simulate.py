@@ -101,11 +101,12 @@ def simulate(
         if output_dir:
             folder = output_dir / f"{number}-{Path(label).stem}" if len(workloads) > 1 else output_dir
             _write_sls_files(folder, workload, results[label])
-    _show(opened.trace, results, setbacks, as_json)
-    if report:
+    if report:  # First, since the reader of stdout may go away.
         from muster.simulator.results.report import write_report
 
         write_report(report, file.name, results, list(opened.notes))
+    _show(opened.trace, results, setbacks, as_json)
+    if report:
         note(f"The report is in {report}.")
 
 
@@ -146,7 +147,10 @@ def _write_sls_files(folder: Path, workload: Workload, result: Result) -> None:
 def _show(trace: Trace, results: Mapping[str, Result], setbacks: Mapping[str, Setbacks], as_json: bool) -> None:
     compared = len(results) > 1
     for label, result in results.items():
-        for warning in _warnings(trace, result) + (setbacks[label].digest() if as_json or compared else []):
+        warnings = _without_nodes(result.outcome)
+        if as_json or compared:  # Otherwise the tables have these.
+            warnings += _unfinished(trace, result) + setbacks[label].digest()
+        for warning in warnings:
             warn(f"with {label}, {warning}" if compared else warning)
     if as_json:
         outcomes = {label: _as_json(trace, result) for label, result in results.items()}
@@ -163,10 +167,13 @@ def _show(trace: Trace, results: Mapping[str, Result], setbacks: Mapping[str, Se
         print_outcome(result.outcome, setbacks[label], each_app=trace.format == "scenario")
 
 
-def _warnings(trace: Trace, result: Result) -> list[str]:
-    outcome = result.outcome
+def _without_nodes(outcome: Mapping[str, Any]) -> list[str]:
     if outcome["apps"] and not outcome["nodes"] and not outcome["summary"]["placements"]:
         return ["there are no nodes, so nothing could run: add node.add lines, or give --nodes"]
+    return []
+
+
+def _unfinished(trace: Trace, result: Result) -> list[str]:
     if trace.format == "scenario":
         return []
     rows = unfinished_sheet(result.unfinished).rows[:_REASONS_TO_WARN_OF]

@@ -34,8 +34,8 @@ _CURVE_POINTS = 160
 _WIDTH_CLASSES = 7
 
 
-def colours(names: Sequence[str]) -> dict[str, str]:
-    return {name: f"c{index % COLOURS}" for index, name in enumerate(names)}
+def colours(names: Sequence[str], first: int = 0) -> dict[str, str]:
+    return {name: f"c{index % COLOURS}" for index, name in enumerate(names, start=first)}
 
 
 def use_over_time(histories: Histories, resource: str) -> list[Chart]:
@@ -47,7 +47,8 @@ def use_over_time(histories: Histories, resource: str) -> list[Chart]:
         totals.update({what: round(sum(values) * step) for (what, of), values in levels.items() if of == resource})
         highest = max([highest, *levels.get((CAPACITY, resource), ())])
     named = [what for what, _ in totals.most_common() if what not in (CAPACITY, PLACEHOLDERS)][:COLOURS]
-    palette = colours(named) | {_OTHER_QUEUES: "other", _HELD: "held"}
+    # In a comparison, the first colours stand for the configurations.
+    palette = colours(named, first=len(means) if len(means) > 1 else 0) | {_OTHER_QUEUES: "other", _HELD: "held"}
     x, y, charts = _run_axis(histories), linear_axis(highest, *_UNITS.get(resource, (1, ""))), []
     for label, (step, levels) in means.items():
         words = RESOURCE_WORDS.get(resource, resource)
@@ -71,7 +72,7 @@ def _layers(used: dict[str, list[float]], named: Sequence[str]) -> dict[str, lis
 def backlog_over_time(histories: Histories) -> Chart:
     means = {label: history.means() for label, history in histories.items()}
     waiting = {label: levels.get(WAITING_JOBS, [0]) for label, (_, levels) in means.items()}
-    highest = max(1, *(value for values in waiting.values() for value in values))
+    highest = max(4, *(value for values in waiting.values() for value in values))
     chart = Chart("Jobs waiting", "Submitted, and not yet started.", _run_axis(histories), linear_axis(highest))
     for label, colour in colours(list(histories)).items():
         chart.draw("line", label, colour, stairs(waiting[label], means[label][0] / SECOND))
@@ -98,9 +99,9 @@ def wait_by_width(histories: Histories) -> Chart:
     tops = [base**n for n in range(_WIDTH_CLASSES) if n == 0 or base ** (n - 1) < widest]
     labels = [f"{top:,}" if top <= 2 else f"≤ {top:,}" for top in tops]
     series = {label: _mean_waits(history.jobs, tops) for label, history in histories.items()}
-    y = time_axis(max(value for values in series.values() for value in values))
-    note = "By a job's cores, or its GPUs if it has no cores. Wide jobs starve first."
-    chart = Chart("Mean wait by width", note, category_axis(labels), y, NARROW)
+    longest = max(value for values in series.values() for value in values)
+    note = "By a job's cores, or its GPUs if it has no cores." if longest else "No job that started had to wait."
+    chart = Chart("Mean wait by width", note, category_axis(labels), time_axis(longest), NARROW)
     chart.bars(series, colours(list(histories)), span_words)
     return chart
 
