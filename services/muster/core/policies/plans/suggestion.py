@@ -73,9 +73,9 @@ class _Search:
         """In ever longer windows, so that the cost follows how far away the room is."""
         one_by_one = sum(round_up(stage.duration, self._step) * stage.gangs for stage in request.stages)
         last_end = min(self._last_start + (request.period or one_by_one), self._horizon)
-        length, end = self._length, start
+        length, end = 2 * self._length, start
         while end < last_end:
-            end, length = min(start + length, last_end), 4 * length
+            end, length = min(start + length, last_end), 2 * length
             room = self._share.available(start, end, request.period)
             if allocation := Planner(self._share, request, room, start, end, late=False).allocate("greedy"):
                 return allocation
