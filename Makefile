@@ -7,7 +7,7 @@ run: .venv/.installed
 	$(BIN)/muster up --demo
 
 test: .venv/.dev-installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/.dev-installed
 	$(BIN)/ruff check

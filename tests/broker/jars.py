@@ -1,6 +1,7 @@
 """Apache Kafka from its own jars: one process on loopback, whose data goes when it stops."""
 
 import base64
+import fcntl
 import hashlib
 import shutil
 import socket
@@ -74,14 +75,14 @@ def _jar_folder():
 def _fetch_jars():
     """The folder gets its name only when complete, so a download that was cut off is never used."""
     jars = _jar_folder()
-    if not jars.is_dir():
-        CACHE.mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+    CACHE.mkdir(exist_ok=True)
+    with (CACHE / "fetching").open("w") as lock, tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Test workers start together, and two Mavens would share one repository.
+        if not jars.is_dir():
             fetched = Path(scratch, "jars")
             goal = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={fetched}"]
             _call(["mvn", "-q", "-B", "-f", POM, *goal])
-            if not jars.is_dir():
-                fetched.rename(jars)
+            fetched.rename(jars)
     return jars
 
 
