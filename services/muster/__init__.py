@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from muster.client.asynchronous import AsyncClient
     from muster.client.blocking import Client
     from muster.client.errors import NoAnswer, RequestRefused, Unavailable
-    from muster.client.records import Allocation, App, Ask, LogChunk, Node, Queue, Receipt
+    from muster.client.records import Allocation, App, Ask, LogChunk, Node, Queue, Receipt, Reservation
     from muster.model.base import MusterError
     from muster.model.inputs import (
         AllocationFinish,
@@ -29,8 +29,13 @@ if TYPE_CHECKING:
         NodeRemove,
         NodeUncordon,
         NodeUpdate,
+        ReservationDelete,
+        ReservationSubmit,
+        ReservationUpdate,
+        Stage,
         TaskGroup,
     )
+    from muster.model.reservations import ReservationState
     from muster.model.states import AllocationState, AppResult, AppState
 
 __all__ = [
@@ -66,6 +71,12 @@ __all__ = [
     "Queue",
     "Receipt",
     "RequestRefused",
+    "Reservation",
+    "ReservationDelete",
+    "ReservationState",
+    "ReservationSubmit",
+    "ReservationUpdate",
+    "Stage",
     "TaskGroup",
     "Unavailable",
 ]
@@ -75,6 +86,7 @@ _HOMES = (
     "model.base",
     "model.states",
     "model.inputs",
+    "model.reservations",
     "bus.records",
     "client.errors",
     "client.records",

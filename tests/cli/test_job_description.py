@@ -147,3 +147,8 @@ def test_a_placement_spec_makes_a_step_of_each_part():
 def test_a_bad_constraint_is_pointed_at(flag):
     result = attempt(f"{flag} -- true")
     assert (result.exit_code, "position" in result.output) == (2, True)
+
+
+def test_a_job_names_its_reservation(job_file):
+    assert described("--reservation etl -- true")["reservation"] == "etl"
+    assert described(job_file("command: [echo]\nreservation: nightly"))["reservation"] == "nightly"

@@ -12,6 +12,7 @@ PROMISED = {
     *("NodeAdd", "NodeUpdate", "NodeRemove", "NodeCordon", "NodeUncordon", "AllocationStart", "AllocationFinish"),
     *("Receipt", "AnswerRecord", "AppStateRecord", "App", "Ask", "Allocation", "Node", "Queue", "LogChunk"),
     *("AppState", "AppResult", "AllocationState"),
+    *("ReservationSubmit", "ReservationUpdate", "ReservationDelete", "Stage", "Reservation", "ReservationState"),
 }
 
 

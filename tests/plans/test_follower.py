@@ -34,7 +34,6 @@ def test_a_reserved_gang_starts_whole(cluster):
     assert cluster.at(150).started("mpi") == [100] * 3
 
 
-@pytest.mark.xfail(reason="a gang that lacks the turn does not try to preempt")
 def test_a_reserved_gang_does_not_wait_for_the_turn_of_one_that_gathers(cluster):
     pool(cluster).given(filler("root.other", 8), book("r", 100, 200, stage(6, 100)))
     cluster.at(1, gang("rival", 3, 2, queue="root.other"), gang("mpi", 3, 2, reservation="r"))
@@ -46,7 +45,6 @@ def test_an_application_that_comes_early_is_not_placed_in_an_empty_cluster(clust
     assert cluster.at(150).started("etl") == [100]
 
 
-@pytest.mark.xfail(reason="the search for victims skips leaves whose members are all larger than the asker's room")
 def test_a_member_larger_than_the_booking_makes_way(cluster):
     pool(cluster).given(filler("root.other", 1, 10), book("r", 100, 200, stage(2, 100)), reserved_job("etl", "r", 2))
     assert cluster.at(900).started("etl") == [100, 100]

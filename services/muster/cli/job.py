@@ -52,6 +52,7 @@ class Job:
     steps: Mapping[str, Step]
     name: str | None = None
     queue: str | None = None
+    reservation: str | None = None
     gang: bool = False
     gang_timeout: float | None = None
     one_per_node: bool = False
@@ -129,6 +130,7 @@ STEP_SETTINGS: dict[str, Callable[[str], object]] = {
 JOB_SETTINGS: dict[str, Callable[[str], object]] = {
     "name": read_name,
     "queue": read_name,
+    "reservation": read_name,
     "gang_timeout": partial(read_seconds, 0.001),
 }
 
@@ -162,6 +164,7 @@ def submission_of(job: Job, id: str | None = None) -> AppSubmit:
         id=id,
         app=job.name or fresh_name(steps[0].command[0]),
         queue=job.queue,
+        reservation=job.reservation,
         user=own_user(),
         actor=own_user(),
         groups=own_groups(),

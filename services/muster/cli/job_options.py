@@ -60,6 +60,7 @@ def job_options(command: F) -> F:
     options: Iterable[Callable[[F], F]] = (
         _setting("--name", "NAME", "The job's name. By default, the command's with a random ending."),
         _setting("--queue", "QUEUE", "The queue to ask for."),
+        _setting("--reservation", "ID", "The reservation to run in, which decides the queue."),
         _setting("--cpu", "CORES", "Cores for each member, such as 4 or 0.5; 1 by default."),
         _setting("--memory", "SIZE", "Memory for each member, such as 8Gi."),
         _setting("--gpu", "DEVICES", "GPUs for each member, or a share of one such as 0.5."),

@@ -100,7 +100,10 @@ class Attempts:
         state, traits, ask = self._state, cohort.traits, cohort.first
         blocker = quotas.in_the_way(state, ask, quotas.need(ask), traits.caps)
         if gang_turns.rival(state, self._nodes.census, ask.app):
-            return self._gather_whole(cohort, blocker)
+            whole = self._gather_whole(cohort, blocker)
+            if isinstance(whole, Stuck) and ask.app.booking and (preempting := self._preempt_for_gang(ask, traits)):
+                return itertools.chain(preempting, gang_turns.seize_turn(state, self._nodes.census, ask.app))
+            return whole
         spots, whole = gathering.plan(state, self._nodes, ask.app)
         if whole:
             return gathering.place_all(state, spots)
@@ -130,12 +133,17 @@ class Attempts:
             no_room = Obstacle(Until.NODE_HAS_ROOM, traits.size, traits.gang)
         return Stuck((no_room, Obstacle(Until.PROSPECTS_CHANGE, None, gang_turns.interests(state, ask.app))))
 
+    def _preempt_for_gang(self, ask: Ask, traits: Traits) -> Events | None:
+        if self.may_preempt(traits):
+            if claims.has_the_right(ask) and (choices := claims.choose_for_gang(self._state, self._nodes, ask)):
+                return claims.preempt(self._state, choices)
+            self._failed_to_preempt.add(traits)
+        return None
+
     def _make_room_for_gang(self, ask: Ask, traits: Traits, blocker: Quota | None) -> Events | None:
         state, nodes = self._state, self._nodes
-        if self.may_preempt(traits):
-            if claims.has_the_right(ask) and (choices := claims.choose_for_gang(state, nodes, ask)):
-                return claims.preempt(state, choices)
-            self._failed_to_preempt.add(traits)
+        if preempting := self._preempt_for_gang(ask, traits):
+            return preempting
         if traits.may_hold and (holding := self._hold_for_gang(ask, blocker)):
             return holding
         fits_alone = quotas.fits_cluster(state, ask.size) and not quotas.in_the_way(state, ask, ask.size, traits.caps)

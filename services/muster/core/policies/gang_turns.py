@@ -60,10 +60,7 @@ def review(state: State, census: Census) -> Events:
         idle = not app.gang.begun and not any(group.claims or group.reservations or group.holds for group in app.groups)
         own = interests(state, app) if len(state.turns) > 1 else None
         if idle or (own and any(_compete(census, own, other) for other in older)):
-            for group in app.groups:
-                yield from end_all_keeps(group, "its gang gives up the turn")
-            yield from release_placeholders(app.members.values(), EndReason.MOVED, Fate.REQUEUED)
-            yield phase_change(app, GangPhase.GATHERING)
+            yield from _give_up_turn(app)
             return
         older += [own] if own else []
 
@@ -71,3 +68,17 @@ def review(state: State, census: Census) -> Events:
 def take_turn(state: State, app: App) -> Events:
     if app.submission not in state.turns:
         yield GangTurnTaken(**app.ref)
+
+
+def seize_turn(state: State, census: Census, app: App) -> Events:
+    """For a gang in a reservation, whose room is due now."""
+    while other := rival(state, census, app):
+        yield from _give_up_turn(other)
+    yield from take_turn(state, app)
+
+
+def _give_up_turn(app: App) -> Events:
+    for group in app.groups:
+        yield from end_all_keeps(group, "its gang gives up the turn")
+    yield from release_placeholders(app.members.values(), EndReason.MOVED, Fate.REQUEUED)
+    yield phase_change(app, GangPhase.GATHERING)

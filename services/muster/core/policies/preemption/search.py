@@ -91,7 +91,7 @@ class Search:
         self._state, self._leaf, self._size, self._draft = state, ask.leaf, ask.size, draft
         exposed = victims.exposed_leaves(ask).items()
         self._leaves = {leaf: top for leaf, top in exposed if victims.is_over(draft.books, leaf, ask.leaf, ask.size)}
-        if not any(map(self._has_a_small_enough_member, self._leaves)):
+        if not ask.app.booking and not any(map(self._has_a_small_enough_member, self._leaves)):
             self._leaves = {}
         self._below: dict[Queue, list[Member]] = {}
         self._heap: list[tuple[Cost, str, Node]] = []
