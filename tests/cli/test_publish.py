@@ -1,10 +1,12 @@
 import json
+import time
 
 import pytest
 
 from muster.bus.catalog import MARKER
+from muster.bus.codec import decode_input
 from muster.bus.reading import read_range
-from muster.model.topics import INPUT_TOPICS
+from muster.model.topics import INPUT_TOPICS, Topic
 from tests.cli.lines import job, node
 from tests.readers.support import SAMPLES
 
@@ -84,3 +86,25 @@ def test_play_acts_as_the_masters_of_yarn_jobs(muster, embedded_site):
 
 def test_a_live_pool_gets_no_guessed_nodes(muster, embedded_site):
     assert "0 on nodes" in muster.run("publish", SAMPLES / "itp.csv", *embedded_site.flags).stdout
+
+
+@pytest.mark.parametrize(("arrival", "relative"), [(600, True), (2e9, False)])
+async def test_a_reservation_on_the_scenarios_clock_is_moved_to_the_pools(
+    muster, embedded_site, scenario, arrival, relative
+):
+    booking = {"at": 0, "type": "reservation.submit", "reservation": "r", "queue": "q", "user": "ada"}
+    booking |= {
+        "arrival": arrival,
+        "deadline": arrival + 400,
+        "stages": [{"resources": {}, "count": 1, "duration": 100}],
+    }
+    before = time.time()
+    muster.run("publish", scenario(json.dumps(booking)), "--speed", "2", *embedded_site.flags)
+    async with embedded_site.open() as bus:
+        (record,) = await read_range(bus, Topic.ASKS, *await bus.bounds(Topic.ASKS))
+    sent = decode_input(record.value)
+    if relative:
+        assert before + 300 <= sent.arrival <= time.time() + 300
+        assert (sent.deadline - sent.arrival, sent.stages[0].duration) == (pytest.approx(200), 50)
+    else:
+        assert (sent.arrival, sent.stages[0].duration) == (arrival, 100)

@@ -5,16 +5,20 @@ import time
 from collections.abc import AsyncIterator, Iterable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from muster.bus.codec import encode_input
 from muster.bus.interface import Bus
 from muster.model.base import SECOND
-from muster.model.inputs import INPUT_TYPES
+from muster.model.inputs import INPUT_TYPES, ReservationSubmit, ReservationUpdate
 from muster.model.parsing import parse_json
 from muster.model.refusals import BadInput
 from muster.model.topics import Topic
 from muster.simulator.workload import TimedInput
 
 BATCH_INPUTS = 1_000
+_UNIX_TIMES_FROM = 10**9
+"""A reservation that ends before this is on the workload's own clock, which starts when it is published."""
 
 
 class Batch(NamedTuple):
@@ -32,10 +36,10 @@ async def publish(bus: Bus, batches: AsyncIterator[Batch]) -> None:
 
 async def paced(inputs: Iterable[TimedInput], *, speed: float | None, ordered: bool = False) -> AsyncIterator[Batch]:
     """`speed` is workload seconds per real second; None is at once. `ordered` puts everything on admin."""
-    began = time.monotonic()
+    began, origin = time.monotonic(), time.time()
     batch = Batch(Topic.ADMIN, [])
     for at, payload in inputs:
-        topic, value = _on_the_wire(payload)
+        topic, value = _on_the_wire(payload, origin, speed or 1.0)
         topic = Topic.ADMIN if ordered else topic
         due = began + at / SECOND / speed if speed else began
         if batch.values and (topic != batch.topic or len(batch.values) == BATCH_INPUTS or due > time.monotonic()):
@@ -49,9 +53,16 @@ async def paced(inputs: Iterable[TimedInput], *, speed: float | None, ordered: b
         yield batch
 
 
-def _on_the_wire(payload: bytes) -> tuple[Topic, bytes]:
+def _on_the_wire(payload: bytes, origin: float, speed: float) -> tuple[Topic, bytes]:
     """A bad input goes as it was written, so that the engine gives the reason."""
     input = parse_json(payload)
     if isinstance(input, BadInput):
         return INPUT_TYPES[input.type].topic if input.type in INPUT_TYPES else Topic.ASKS, payload
+    if isinstance(input, ReservationSubmit | ReservationUpdate) and input.deadline < _UNIX_TIMES_FROM:
+        input = replace(
+            input,
+            arrival=origin + input.arrival / speed,
+            deadline=origin + input.deadline / speed,
+            stages=tuple(replace(stage, duration=stage.duration / speed) for stage in input.stages),
+        )
     return input.topic, encode_input(input)
