@@ -1,5 +1,7 @@
 """A booking becomes a guarantee when its time comes, and the applications in it get their room."""
 
+import itertools
+
 import pytest
 
 from muster.core.index.indexes import Indexes
@@ -164,3 +166,11 @@ def test_following_the_plan_rebuilds_no_index(cluster, monkeypatch):
     assert simulation.outcome()["apps"]["etl"]["allocated"] == 5
     list(simulation.run(60 * SECOND))
     assert simulation.outcome()["reservations"]["r"]["state"] == "Expired"
+
+
+def test_a_simulation_ends_though_a_reservation_recurs_for_ever(cluster):
+    pool(cluster).given(book("r", 100, 200, stage(2, 100), period=3600))
+    simulation = Simulation(cluster.inputs)
+    batches = list(itertools.islice(simulation.run(), 5))
+    assert len(batches) == 1
+    assert simulation.outcome()["reservations"]["r"]["state"] == "Accepted"

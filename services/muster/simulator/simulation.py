@@ -86,6 +86,8 @@ class Simulation:
         times = [time for actor in self._actors if (time := actor.next_time()) is not None]
         if self._next_input:
             times.append(self._next_input.at)
+        if not times and self._until is None and self.scheduler.only_recurs:
+            return None
         deadline, now = self.scheduler.next_deadline(), self.scheduler.state.time
         if deadline is None:
             return min(times, default=None)
