@@ -12,14 +12,13 @@ from muster.model import limits
 from muster.model.base import SECOND, MusterError, shorten
 from muster.model.constraints import ConstraintError, parse_constraint
 from muster.model.durations import parse_duration
-from muster.model.inputs import AppSubmit, AskFields, TaskGroup
+from muster.model.inputs import SKIP_STARTING_TAG, AppSubmit, AskFields, TaskGroup
 from muster.model.placement_spec import Part, parse_placement_spec
 from muster.model.quantities import DEVICE, GPU, MEMORY, VCORE, parse_quantity
 
 ONLY_STEP = "main"
 SPREAD_TAG = "one-per-node"
 LEAST_MEMORY = 2**20
-STATE_AWARE_OFF = "application.stateaware.disable"
 
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _SECONDS = re.compile(r"[0-9]{1,12}(\.[0-9]{1,6})?")
@@ -168,7 +167,7 @@ def submission_of(job: Job, id: str | None = None) -> AppSubmit:
         user=own_user(),
         actor=own_user(),
         groups=own_groups(),
-        tags={STATE_AWARE_OFF: "true", **job.tags} if starts_alone else dict(job.tags),
+        tags={SKIP_STARTING_TAG: "true", **job.tags} if starts_alone else dict(job.tags),
         asks=asks,
         auto_complete=True,
         priority=max(step.priority for step in steps) if job.gang else 0,

@@ -1,6 +1,7 @@
 """The entry point. A command's module is imported only when the command runs, so that starting stays fast."""
 
 import contextlib
+import gc
 import importlib
 import io
 import os
@@ -110,6 +111,8 @@ def muster() -> None:
 
 
 def main() -> None:
+    # Events are many and short-lived, and at Python's default threshold the collector keeps scanning for them.
+    gc.set_threshold(50_000, 20, 20)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Any name can be printed in any locale.
     muster(prog_name="muster")

@@ -6,10 +6,10 @@ from muster.core.state import Events, State
 from muster.model.base import SECOND
 from muster.model.details import Failure
 from muster.model.events import AppStateChanged
+from muster.model.inputs import SKIP_STARTING_TAG
 from muster.model.states import ENDED_STATES, AppResult, AppState
 
 STATE_TIMEOUTS = {AppState.STARTING: 300 * SECOND, AppState.WAITING: 30 * SECOND}
-SKIP_STARTING_TAG = "application.stateaware.disable"
 
 
 def transition(state: State, app: App, trigger: str, reason: str) -> AppStateChanged:

@@ -21,6 +21,9 @@ Id = Annotated[int, Meta(ge=0, le=limits.AMOUNT)]
 Count = Annotated[int, Meta(ge=1, le=limits.MEMBERS_PER_ASK)]
 Retries = Annotated[int, Meta(ge=0, le=limits.RETRIES)]
 Quantities = dict[str, Quantity]
+SKIP_STARTING_TAG = "application.stateaware.disable"
+"""How an application says that it will have no second member for a `stateaware` queue to wait for."""
+
 ExitCause = Literal["exited", "signal", "outOfMemory", "startFailed"]
 
 InputId = Annotated[Name | None, doc("Asks for an answer, and makes sending the input again harmless.")]

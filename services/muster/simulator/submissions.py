@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from muster.model import limits
 from muster.model.base import SECOND
+from muster.model.inputs import SKIP_STARTING_TAG
 from muster.model.quantities import VCORE, Amounts
 from muster.simulator.cluster import divide
 from muster.simulator.trace import Job
@@ -26,7 +27,8 @@ def submissions(jobs: Iterable[Job], node: Amounts) -> Iterator[TimedInput]:
         if job.instance:
             yield from services.setdefault(job.name, _Service()).add(job, _ask(job, count, size))
         elif count == 1:
-            yield TimedInput.of(job.submitted, _application(job) | {"asks": [_ask(job, count, size)]})
+            alone = {"asks": [_ask(job, count, size)], "tags": {SKIP_STARTING_TAG: "true"}}
+            yield TimedInput.of(job.submitted, _application(job) | alone)
         else:
             yield TimedInput.of(job.submitted, _application(job) | _gang(job, count, size))
 

@@ -86,8 +86,13 @@ class Indexes:
             return
         self._note_easing()
         obstacles = self.backlog.walk.obstacles
-        obstacles.lift_where(Until.NODE_HAS_ROOM, (nodes.window(node).spare if node in nodes.kept else slot.room).fits)
-        obstacles.lift_where(Until.NODE_HAS_A_GAP, slot.room.fits)
+        if node in nodes.kept:
+            start, spare = nodes.window(node)
+            obstacles.lift_where(Until.NODE_HAS_ROOM, spare.fits)
+            obstacles.lift_gaps(slot.room, spare, start - self.state.time)
+        else:
+            obstacles.lift_where(Until.NODE_HAS_ROOM, slot.room.fits)
+            obstacles.lift_where(Until.NODE_HAS_A_GAP, slot.room.fits)
         if obstacles.awaited:
             obstacles.lift_for_attributes(lambda where: suits(node, where), slot.room.fits)
         if node.reservation:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from muster.core.entities import Quota
 from muster.core.policies.constraints import Topic
-from muster.core.room import Size
+from muster.core.room import Room, Size
 from muster.core.where import Where
 
 
@@ -76,6 +76,16 @@ class Obstacles:
         self.awaited = {where: None for where in self.awaited if self._standing.get(where)}
         for where in filter(suits, self.awaited):
             self.lift_where(where, fits)
+
+    def lift_gaps(self, room: Room, spare: Room, length: int) -> None:
+        """A kept node has `room` for `length`, and `spare` for good. An obstacle's detail is its time limit."""
+        by_size = self._standing.get(Until.NODE_HAS_A_GAP, {})
+        for size in [size for size in by_size if size is not None and room.fits(size)]:
+            alike = by_size.pop(size)
+            if not spare.fits(size) and (stay := {o for o in alike if isinstance(o.detail, int) and o.detail > length}):
+                by_size[size] = stay
+                alike -= stay
+            self.lifted.update(alike)
 
     def lift_where(self, until: Cause, fits: Callable[[Size], bool]) -> None:
         if by_size := self._standing.get(until):

@@ -63,7 +63,7 @@ class Outlook:
                 m.devices,
             )
             for m in self._node.members.values()
-            if not is_gathering(m)
+            if not (m.ask.spec.placeholder and is_gathering(m))
         ]
         for claim in self._node.claims.values():
             size = claim.ask.size
