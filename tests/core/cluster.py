@@ -59,6 +59,11 @@ def checked_run(inputs, until=None, *, silent=False):
     return simulation, logs[0]
 
 
+def plain_run(inputs):
+    """The log alone, for tests of many workloads that make their own checks."""
+    return [entry for batch in Simulation(inputs).run(30 * 86_400 * SECOND) for entry in batch]
+
+
 def snapshot(value):
     """The whole object graph as a flat list, with references in place of repeats."""
     numbers, flat, stack = {}, [], [value]

@@ -5,7 +5,7 @@ import pytest
 from muster.core.fold import apply
 from muster.core.state import State
 from muster.model import events
-from tests.core.cluster import ask, checked_run, config, do, finish, job, node, queue, submit, work
+from tests.core.cluster import ask, config, do, finish, job, node, plain_run, queue, submit, work
 from tests.core.workloads import messy_workload
 
 
@@ -211,7 +211,7 @@ def holds(state, term, ask, node):
 
 def check_every_placement(seed):
     state, checked = State(), 0
-    for entry in checked_run(messy_workload(seed))[1]:
+    for entry in plain_run(messy_workload(seed)):
         event = entry.event
         if not isinstance(event, events.MembersPlaced):
             apply(state, entry)

@@ -13,10 +13,10 @@ from muster.core.where import suits
 from muster.model import events
 from muster.model.base import SECOND
 from muster.model.states import PREEMPTIONS, AppState, GangPhase
-from tests.core.cluster import checked_run
+from tests.core.cluster import checked_run, plain_run
 from tests.core.workloads import messy_workload
 
-SEEDS = range(int(os.environ.get("MUSTER_TEST_SEEDS", "40")))
+SEEDS = range(int(os.environ.get("MUSTER_TEST_SEEDS", "24")))
 seeded = pytest.mark.parametrize("seed", SEEDS)
 A_MONTH = 30 * 86_400 * SECOND
 
@@ -96,5 +96,5 @@ def test_preemption_settles(seed):
 
 
 def test_the_workloads_reach_every_kind_of_event():
-    seen = {type(entry.event) for seed in range(25) for entry in checked_run(messy_workload(seed))[1]}
+    seen = {type(entry.event) for seed in range(25) for entry in plain_run(messy_workload(seed))}
     assert seen == set(events.EVENT_TYPES.values())

@@ -74,7 +74,7 @@ def test_an_installed_muster_simulates_and_runs_the_demo(package, tmp_path):
     with (
         output.open("w") as file,
         subprocess.Popen(
-            [muster, "up", "--demo", "--bus", "bus"], cwd=tmp_path, env=env, stdout=file, stderr=file
+            [muster, "up", "--demo", "--bus", "bus", "--port", "0"], cwd=tmp_path, env=env, stdout=file, stderr=file
         ) as demo,
     ):
         try:
@@ -90,6 +90,10 @@ def test_an_installed_muster_simulates_and_runs_the_demo(package, tmp_path):
 
 def has_placed_work(muster, cwd, env):
     done = subprocess.run(
-        [muster, "apps", "--json", "--bus", "bus"], cwd=cwd, env=env, capture_output=True, timeout=PATIENCE
+        [muster, "apps", "--json", "--bus", "bus", "--pool", "demo"],
+        cwd=cwd,
+        env=env,
+        capture_output=True,
+        timeout=PATIENCE,
     )
     return done.returncode == 0 and any(app["allocated"] for app in json.loads(done.stdout)["apps"].values())

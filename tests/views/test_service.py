@@ -58,7 +58,7 @@ async def test_it_follows_the_log_until_cancelled_and_resumes_without_replaying(
 async def test_an_empty_log_gives_empty_views(site, views):
     async with site.open() as bus:
         await run_projector(bus, views.url, drain=True)
-    assert views.outcome() == {"apps": {}, "queues": {}, "nodes": {}}
+    assert views.outcome() == {"apps": {}, "queues": {}, "nodes": {}, "reservations": {}}
 
 
 @pytest.mark.parametrize("length", [1, 2, 3], ids=["shorter", "as long", "longer"])
