@@ -97,3 +97,10 @@ def test_the_tables_of_a_trace_say_what_did_not_finish(muster):
     printed = muster.run("simulate", SAMPLES / "itp.csv", "--nodes", "1x gpu=8").stdout
     for words in ("the empty cluster holds 1", "a-1", "Jobs by queue", "Jobs by user", "p99 wait"):
         assert words in printed
+
+
+def test_the_tables_list_reservations(muster, scenario):
+    stages = [{"resources": {"cpu": 1}, "count": 1, "duration": 5}]
+    booking = {"at": 0, "type": "reservation.submit", "reservation": "etl", "queue": "root.default", "user": "ada"}
+    shown = muster.run("simulate", scenario(booking | {"arrival": 0, "deadline": 9, "stages": stages})).stdout
+    assert ["etl", "root.default", "Refused"] in [line.split()[:3] for line in shown.splitlines()]

@@ -64,6 +64,8 @@ def print_outcome(outcome: Mapping[str, Any], setbacks: Setbacks, *, each_app: b
         _section("Queues", ["Queue", "Allocated", "Pending"], sorted(queues), limit=5 * TABLE_ROWS)
     if each_app:
         _print_apps(outcome["apps"])
+    bookings = [[name, row["queue"], row["state"], row["reason"]] for name, row in outcome["reservations"].items()]
+    _section("Reservations", ["Reservation", "Queue", "State", "Reason"], bookings)
     _section("Refusals and rejections", ["Count", "Input", "Answer", "Reason"], setbacks.rows(), limit=4 * TABLE_ROWS)
     for title, key in (("Queue", "byQueue"), ("User", "byUser")):
         if len(outcome["summary"][key]) > 1 or not each_app:
