@@ -100,10 +100,10 @@ class Attempts:
         state, traits, ask = self._state, cohort.traits, cohort.first
         blocker = quotas.in_the_way(state, ask, quotas.need(ask), traits.caps)
         if gang_turns.rival(state, self._nodes.census, ask.app):
-            whole = self._gather_whole(cohort, blocker)
-            if isinstance(whole, Stuck) and ask.app.booking and (preempting := self._preempt_for_gang(ask, traits)):
+            outcome = self._gather_whole(cohort, blocker)
+            if isinstance(outcome, Stuck) and ask.app.booking and (preempting := self._preempt_for_gang(ask, traits)):
                 return itertools.chain(preempting, gang_turns.seize_turn(state, self._nodes.census, ask.app))
-            return whole
+            return outcome
         spots, whole = gathering.plan(state, self._nodes, ask.app)
         if whole:
             return gathering.place_all(state, spots)
