@@ -1,6 +1,6 @@
 """Typed reads of the views. Lists come in pages, found by key, so a late page costs no more than the first."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import accumulate
@@ -58,14 +58,6 @@ FIRST_PAGE = Paging()
 class Page(Generic[R]):
     rows: list[R]
     next: Paging | None
-
-
-def every_page(query: Callable[[Paging], Page[R]]) -> Iterator[list[R]]:
-    paging: Paging | None = FIRST_PAGE
-    while paging:
-        page = query(paging)
-        yield page.rows
-        paging = page.next
 
 
 @dataclass(frozen=True)
