@@ -86,7 +86,7 @@ class Outcome:
 
 def _app(state: State, change: AppStateChanged, live: App | None) -> dict[str, Any]:
     counts = live.counts if live else MemberCounts(preempted=change.members.preempted)
-    asks = (*live.groups, *live.asks.values()) if live else ()
+    asks = live.all_asks if live else ()
     return {
         "state": str(change.state),
         "queue": change.queue,

@@ -175,6 +175,11 @@ class App:
         return list(self.gang.groups.values()) if self.gang else []
 
     @property
+    def all_asks(self) -> list[Ask]:
+        """Those for placeholders first."""
+        return [*self.groups, *self.asks.values()]
+
+    @property
     def caps(self) -> tuple[Quota, ...]:
         """Those of its quotas that bound anything."""
         return tuple([quota for quota in self.quotas if quota.max or quota.max_applications])
@@ -233,6 +238,11 @@ class Ask:
     def holder(self) -> Ask:
         """The ask that carries its holds. A gang's placeholders hold together, through their first group."""
         return self.app.groups[0] if self.spec.placeholder else self
+
+    @property
+    def with_its_gang(self) -> list[Ask]:
+        """The asks that wait together: itself, or all its gang's groups that have placeholders pending."""
+        return [group for group in self.app.groups if group.pending] if self.spec.placeholder else [self]
 
     @property
     def placeholders(self) -> dict[int, Member]:

@@ -96,7 +96,7 @@ def _node(node: Node) -> Findings:
 
 def _quota(quota: Quota, apps: list[App]) -> Findings:
     members = [member for app in apps for member in app.members.values()]
-    claimed = _total(ask.size for app in apps for ask in (*app.groups, *app.asks.values()) for _ in ask.claims)
+    claimed = _total(ask.size for app in apps for ask in app.all_asks for _ in ask.claims)
     endings = sorted((member.ends_by, member.placement) for member in members if member.ends_by is not None)
     yield from _same(
         f"{quota.name} (allocated, stopping, claimed, live, running, endings)",
@@ -133,7 +133,7 @@ def _app(app: App) -> Findings:
         (app.allocated, app.placed, app.pending),
         (_sizes(real), len(real), sum(ask.pending for ask in asks)),
     )
-    for ask in (*app.groups, *asks):
+    for ask in app.all_asks:
         yield from _ask(ask)
     if app.ended and (app.pending or app.placeholders or not app.members):
         yield f"{app.name} has ended, yet it has members pending, has placeholders, or is not forgotten"

@@ -50,7 +50,7 @@ def withdraw(ask: Ask, reason: EndReason) -> Events:
 
 
 def withdraw_pending(app: App, reason: EndReason) -> Events:
-    for ask in (*app.groups, *app.asks.values()):
+    for ask in app.all_asks:
         if ask.pending or ask.holds:
             yield from withdraw(ask, reason)
 

@@ -57,7 +57,7 @@ class Changes:
     configuration: bool = False
 
     def touch_asks(self, app: App) -> None:
-        for ask in (*app.groups, *app.asks.values()):
+        for ask in app.all_asks:
             if ask.pending:
                 self.asks[ask] = None
 

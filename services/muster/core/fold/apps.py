@@ -53,7 +53,7 @@ def _set_booking(state: State, app: App, reservation: str | None) -> None:
 
 def app_moved(state: State, event: AppMoved) -> None:
     app, new = state.submissions[event.submission], state.queues[event.leaf]
-    old, asks = app.leaf, (*app.groups, *app.asks.values())
+    old, asks = app.leaf, app.all_asks
     assert old
     for leaf, other, times in ((old, new, -1), (new, old, 1)):
         queues = [queue for queue in leaf.lineage if queue not in other.lineage]
@@ -86,7 +86,7 @@ def _enter_in_books(app: App, quotas: Sequence[Quota], times: int) -> None:
         charge(quotas, member, times)
     for quota in quotas:
         quota.running_apps += app.running * times
-        for ask in (*app.asks.values(), *app.groups):
+        for ask in app.all_asks:
             add(quota.claimed, ask.size, times * len(ask.claims))
 
 

@@ -118,7 +118,7 @@ def forget_if_over(state: State, app: App) -> None:
     if app.members or not app.ended:
         return
     del state.apps[app.name], state.submissions[app.submission]
-    for ask in (*app.asks.values(), *app.groups):
+    for ask in app.all_asks:
         del state.asks[ask.id]
     if app.leaf:
         del app.leaf.apps[app.submission]

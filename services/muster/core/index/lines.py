@@ -85,7 +85,7 @@ class Lines:
         due += [line for topic in self.topics for line in self._by_topic.get(topic, ())]
         for quota in self.quotas:
             if quota.hold:
-                self.asks.update(dict.fromkeys(wait_reasons.with_its_gang(quota.hold.ask)))
+                self.asks.update(dict.fromkeys(quota.hold.ask.with_its_gang))
             if watch := self._watches.get(quota):
                 due += watch.affected()
         return due

@@ -46,7 +46,7 @@ def stop_the_rest(state: State, app: App) -> Events:
 
 def gather_again(state: State, app: App) -> Events:
     yield phase_change(app, GangPhase.GATHERING)
-    for ask in (*app.groups, *app.asks.values()):
+    for ask in app.all_asks:
         finished_stage = ask.done and ask.spec.task_group is None and not ask.spec.placeholder
         if ask.attempts and not ask.withdrawn and not finished_stage:
             yield AskRestarted(**ask.ref, attempt=ask.attempts)

@@ -9,7 +9,6 @@ from muster.core.policies import gathering, quotas
 from muster.core.policies.hold_plan import HoldPlan, by_start, plan_hold
 from muster.core.policies.ordering import outranks
 from muster.core.policies.outlook import UNKNOWN
-from muster.core.policies.wait_reasons import with_its_gang
 from muster.core.releasing import end_keeps
 from muster.core.state import Events, State
 from muster.model.events import RoomHeld
@@ -27,7 +26,7 @@ def hold_nodes(state: State, ask: Ask, plan: HoldPlan) -> Events:
     if state.hold:
         yield from end_keeps([state.hold], _OUTRANKED)
     yield _room_held(state, ask.holder, state.next_seq, plan)
-    for each in with_its_gang(ask):
+    for each in ask.with_its_gang:
         others = 0 if each.spec.placeholder else each.unclaimed - 1
         yield from end_keeps(list(each.reservations.values())[others:], "the hold replaces it")
 

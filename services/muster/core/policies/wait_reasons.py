@@ -17,16 +17,11 @@ from muster.model.states import GangPhase, WaitKind
 _QUOTA_KINDS = {"queue": WaitKind.QUEUE_MAX, "user": WaitKind.USER_LIMIT, "group": WaitKind.GROUP_LIMIT}
 
 
-def with_its_gang(ask: Ask) -> list[Ask]:
-    """A gang's placeholders wait together."""
-    return [group for group in ask.app.groups if group.pending] if ask.spec.placeholder else [ask]
-
-
 def shortfall(ask: Ask) -> Amounts:
     if not ask.spec.placeholder:
         return ask.size
     total: Amounts = {}
-    for group in with_its_gang(ask):
+    for group in ask.with_its_gang:
         add(total, group.size, group.pending)
     return total
 
@@ -42,10 +37,10 @@ def likeness(state: State, ask: Ask) -> tuple[object, ...]:
     return (
         ask.leaf.name,
         [quota.name for quota in caps],
-        [(dict(each.size), each.pending if ask.spec.placeholder else None) for each in with_its_gang(ask)],
+        [(dict(each.size), each.pending if ask.spec.placeholder else None) for each in ask.with_its_gang],
         any(quota.max_applications for quota in caps) and quotas.would_start(app),
         stateaware.is_left_out(state, app),
-        [_spelled(rule_of(each)) for each in with_its_gang(ask)],
+        [_spelled(rule_of(each)) for each in ask.with_its_gang],
     )
 
 
@@ -79,9 +74,9 @@ def reason_of(state: State, nodes: NodeIndex, ask: Ask) -> WaitReason:
         )
     if reason := _quota_reason(ask, size, is_privileged(state, ask)):
         return reason
-    if not all(any(node.covers(each.size) for node in state.open_capacities) for each in with_its_gang(ask)):
+    if not all(any(node.covers(each.size) for node in state.open_capacities) for each in ask.with_its_gang):
         return WaitReason(kind=WaitKind.NODES_TOO_SMALL)
-    if term := next(filter(None, (_unsatisfied_term(nodes, each) for each in with_its_gang(ask))), None):
+    if term := next(filter(None, (_unsatisfied_term(nodes, each) for each in ask.with_its_gang)), None):
         return WaitReason(kind=WaitKind.CONSTRAINT, blocker=term)
     if ask.spec.placeholder and (rival := gang_turns.rival(state, nodes.census, app)):
         return WaitReason(kind=WaitKind.GANG_TURN, blocker=rival.name, other=rival.name)
@@ -141,7 +136,7 @@ def _with_amounts(kind: WaitKind, quota: Quota, resource: str, size: Amounts) ->
 def with_node_counts(state: State, nodes: NodeIndex, ask: Ask, reason: WaitReason) -> WaitReason:
     if reason.kind not in (WaitKind.NODES_FULL, WaitKind.NODES_TOO_SMALL, WaitKind.CONSTRAINT):
         return reason
-    groups = with_its_gang(ask)
+    groups = ask.with_its_gang
     cordoned = sum(name in state.nodes for name in state.cordons)
     counts = {"total": len(state.nodes), "cordoned": cordoned}
     counts["unresponsive"] = len(state.nodes) - len(nodes.slots) - cordoned

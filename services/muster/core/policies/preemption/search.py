@@ -124,7 +124,7 @@ class Search:
         """Spares a look at every node when all the members are larger than the asker's own guarantee allows."""
         own, books = self._leaf.spec.guaranteed, self._draft.books
         left = {resource: amount - books.used(self._leaf).get(resource, 0) for resource, amount in own.items()}
-        asks = (ask for app in leaf.apps.values() for ask in (*app.groups, *app.asks.values()) if ask.placed)
+        asks = (ask for app in leaf.apps.values() for ask in app.all_asks if ask.placed)
         return any(all(ask.size.get(name, 0) <= max(room, 0) for name, room in left.items()) for ask in asks)
 
     def _examine(self, node: Node) -> Choice | None:
