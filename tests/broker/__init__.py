@@ -29,3 +29,13 @@ def start_broker():
             f"and {' and '.join(missing)} must be installed to run it from its jars"
         )
     return jars.run()
+
+
+def start_cluster(size=3, **arrangement):
+    """A context manager that yields `jars.Broker`s, which can be killed, stopped, frozen and restarted one by one.
+
+    `jars.bootstrap(brokers)` is their address. They never run in Docker, where signals would not reach them.
+    """
+    if missing := jars.missing_tools():
+        raise NoBroker(f"no Kafka cluster: {' and '.join(missing)} must be installed to run it from its jars")
+    return jars.run_cluster(size, **arrangement)

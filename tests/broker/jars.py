@@ -1,38 +1,37 @@
-"""Apache Kafka from its own jars: one process on loopback, whose data goes when it stops."""
+"""Apache Kafka from its own jars: processes on loopback, whose data goes when the cluster stops."""
 
 import base64
 import fcntl
 import hashlib
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
 import time
 import uuid
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 POM = Path(__file__).with_name("pom.xml")
 CACHE = Path(__file__).parents[2] / ".cache"
 START_SECONDS = 120
 
-PROPERTIES = """\
-process.roles=broker,controller
-node.id=1
-controller.quorum.voters=1@127.0.0.1:{controller_port}
-listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}
-advertised.listeners=PLAINTEXT://127.0.0.1:{port}
-controller.listener.names=CONTROLLER
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT
-log.dirs={data}
-offsets.topic.replication.factor=1
-offsets.topic.num.partitions=2
-transaction.state.log.num.partitions=2
-transaction.state.log.replication.factor=1
-transaction.state.log.min.isr=1
-group.initial.rebalance.delay.ms=0
-auto.create.topics.enable=false
-"""
+JAVA = ["java", "-Xms64m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
+SETTINGS = {
+    "process.roles": "broker,controller",
+    "controller.listener.names": "CONTROLLER",
+    "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
+    "offsets.topic.num.partitions": 2,
+    "transaction.state.log.num.partitions": 2,
+    "group.initial.rebalance.delay.ms": 0,
+    "auto.create.topics.enable": "false",
+    "log.cleaner.dedupe.buffer.size": 4 * 1024 * 1024,
+    "log.index.size.max.bytes": 1024 * 1024,
+    "num.io.threads": 4,
+    "num.network.threads": 2,
+}
 
 
 def missing_tools():
@@ -40,24 +39,103 @@ def missing_tools():
     return [tool for tool in needed if not shutil.which(tool)]
 
 
+def java(main_class, *arguments):
+    """The command that runs a class of Kafka's."""
+    return [*JAVA, "-cp", str(_fetch_jars() / "*"), main_class, *map(str, arguments)]
+
+
+class Broker:
+    """One process, which is also a controller. Its port and its data outlive a restart."""
+
+    def __init__(self, folder, port, settings):
+        folder.mkdir()
+        self.port = port
+        self.address = f"127.0.0.1:{port}"
+        self.process = None
+        self.log = folder / "broker.log"
+        self._properties = folder / "server.properties"
+        settings = settings | {"log.dirs": (folder / "data").as_posix()}
+        self._properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+
+    def format(self, cluster_id, arguments):
+        _call(
+            java("kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "-c", self._properties, *arguments)
+        )
+
+    def start(self):
+        """Returns at once, since a broker serves only when most of its cluster runs: see `await_ready`."""
+        with self.log.open("ab") as output:
+            command = java("kafka.Kafka", self._properties)
+            self.process = subprocess.Popen(command, stdout=output, stderr=output, cwd=self.log.parent)
+
+    def await_ready(self):
+        _await_answer(self.process, self.port, self.log)
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def stop(self):
+        """An orderly shutdown, in which it hands its partitions over."""
+        self.process.terminate()
+        self.process.wait(START_SECONDS)
+
+    def freeze(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
+
+    def restart(self):
+        self.kill()
+        self.start()
+        self.await_ready()
+
+
 @contextmanager
 def run():
-    java = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", str(_fetch_jars() / "*")]
-    with tempfile.TemporaryDirectory(prefix="muster-kafka-") as folder:
-        port, controller_port = free_ports(2)
-        properties, log = Path(folder, "server.properties"), Path(folder, "broker.log")
-        data = Path(folder, "data").as_posix()
-        properties.write_text(PROPERTIES.format(port=port, controller_port=controller_port, data=data))
-        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        _call([*java, "kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "-c", properties])
-        with log.open("wb") as output:
-            broker = subprocess.Popen([*java, "kafka.Kafka", properties], stdout=output, stderr=output, cwd=folder)
-        try:
-            _await_answer(broker, port, log)
-            yield f"127.0.0.1:{port}"
-        finally:
-            broker.kill()
-            broker.wait()
+    with run_cluster(1) as (broker,):
+        yield broker.address
+
+
+@contextmanager
+def run_cluster(size=3, settings=None, listeners=None, format_arguments=()):
+    """Yields its brokers, all serving. `listeners` are further ones, as {name: port}, for a cluster of one."""
+    ports = free_ports(2 * size)
+    cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+    with tempfile.TemporaryDirectory(prefix="muster-kafka-") as folder, ExitStack() as running:
+        brokers = []
+        for index, port in enumerate(ports[:size]):
+            own = _node_settings(index, {"PLAINTEXT": port, **(listeners or {})}, ports[size:])
+            brokers.append(Broker(Path(folder, str(index + 1)), port, SETTINGS | own | (settings or {})))
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(lambda broker: broker.format(cluster_id, format_arguments), brokers))
+        for broker in brokers:
+            running.callback(broker.kill)
+            broker.start()
+        for broker in brokers:
+            broker.await_ready()
+        yield brokers
+
+
+def bootstrap(brokers):
+    return ",".join(broker.address for broker in brokers)
+
+
+def _node_settings(index, listeners, controller_ports):
+    copies = min(3, len(controller_ports))
+    advertised = ",".join(f"{name}://127.0.0.1:{port}" for name, port in listeners.items())
+    return {
+        "node.id": index + 1,
+        "controller.quorum.voters": ",".join(f"{n}@127.0.0.1:{port}" for n, port in enumerate(controller_ports, 1)),
+        "listeners": f"{advertised},CONTROLLER://127.0.0.1:{controller_ports[index]}",
+        "advertised.listeners": advertised,
+        "offsets.topic.replication.factor": copies,
+        "transaction.state.log.replication.factor": copies,
+        "transaction.state.log.min.isr": max(1, copies - 1),
+        "min.insync.replicas": max(1, copies - 1),
+    }
 
 
 def free_ports(count):

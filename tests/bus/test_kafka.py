@@ -11,7 +11,7 @@ from aiokafka.errors import ProducerFenced
 from muster.bus.connect import open_bus
 from muster.bus.interface import BusError, Outgoing
 from muster.bus.kafka import cluster
-from muster.bus.kafka.topics import settings
+from muster.bus.kafka.layout import settings
 from muster.bus.log import LogError, read_log, write_new_log
 from muster.bus.reading import read_last, read_range
 from muster.model.base import MusterError

@@ -1,27 +1,33 @@
 """One pool's topics on a Kafka cluster."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
-from muster.bus.interface import BusError, Reader, check_lengths
+from muster.bus.interface import Reader, check_lengths
 from muster.bus.kafka import topics
 from muster.bus.kafka.cluster import RETRY_MS, Cluster
+from muster.bus.kafka.layout import REQUIRED_TOPICS
 from muster.bus.kafka.reader import open_reader
 from muster.bus.kafka.writer import KafkaWriter, send
+from muster.model.base import MusterError
 from muster.model.topics import INPUT_TOPICS, Topic
 
 MARKER_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
 async def open_kafka(servers: list[str], pool: str, prefix: str) -> AsyncIterator["KafkaBus"]:
     cluster = Cluster(servers, pool, prefix)
-    await topics.create_missing(cluster)
-    bus = KafkaBus(cluster)
+    known = topics.Topics(cluster)
+    await known.open()
+    bus = KafkaBus(cluster, known)
     try:
         yield bus
     finally:
@@ -29,11 +35,16 @@ async def open_kafka(servers: list[str], pool: str, prefix: str) -> AsyncIterato
 
 
 class KafkaBus:
-    """Its shared clients start when first needed."""
+    """Its shared clients start when first needed.
 
-    def __init__(self, cluster: Cluster) -> None:
+    Where the snapshots topic is absent and cannot be created, it is empty, and keeps nothing that it is sent.
+    """
+
+    def __init__(self, cluster: Cluster, known: topics.Topics) -> None:
         self.pool = cluster.pool
         self._cluster = cluster
+        self._topics = known
+        self._warned: set[str] = set()
         self._appending = asyncio.Lock()
         self._appender: AIOKafkaProducer | None = None
         self._appender_exit = AsyncExitStack()
@@ -43,18 +54,22 @@ class KafkaBus:
 
     async def append(self, topic: Topic, values: Sequence[bytes]) -> list[int]:
         check_lengths(values)
+        if not await self._usable(topic):
+            return []
         async with self._appending:
             if self._appender is None:
                 self._appender = await self._appender_exit.enter_async_context(self._cluster.producer())
             try:
                 return await send(self._cluster, self._appender, topic, ((None, value) for value in values))
-            except BusError:
+            except MusterError:
                 # It may still be retrying, or have failed for good. The next append gets a new one.
                 self._appender = None
                 await self._appender_exit.aclose()
                 raise
 
     async def bounds(self, topic: Topic) -> tuple[int, int]:
+        if not await self._usable(topic):
+            return 0, 0
         partition = self._cluster.partition(topic)
         consumer = await self._consumer("read_committed")
         async with self._cluster.attempt(f"find the bounds of {partition.topic} on"):
@@ -64,19 +79,39 @@ class KafkaBus:
             return first, (await consumer.end_offsets([partition]))[partition]
 
     async def check_topics(self) -> None:
-        await topics.check(self._cluster)
+        await self._topics.require(REQUIRED_TOPICS)
+        for weakness in await topics.check(self._cluster):
+            self._warn_once(weakness)
 
-    def reader(self, positions: Mapping[Topic, int]) -> AbstractAsyncContextManager[Reader]:
-        return open_reader(self._cluster, positions)
+    @asynccontextmanager
+    async def reader(self, positions: Mapping[Topic, int]) -> AsyncIterator[Reader]:
+        absent = [topic for topic in positions if not await self._usable(topic)]
+        async with open_reader(self._cluster, positions, absent) as reader:
+            yield reader
 
     @asynccontextmanager
     async def writer(self) -> AsyncIterator[KafkaWriter]:
+        await self._topics.require([Topic.EVENTS])
         async with self._cluster.producer(transactional=True) as producer:
-            yield KafkaWriter(self._cluster, producer)
+            yield KafkaWriter(self._cluster, producer, self._usable)
 
     async def close(self) -> None:
         await self._appender_exit.aclose()
         await self._consumers_exit.aclose()
+
+    async def _usable(self, topic: Topic) -> bool:
+        """Only the snapshots topic may be absent without an error."""
+        if topic is not Topic.SNAPSHOTS:
+            await self._topics.require([topic])
+        elif not await self._topics.has(topic):
+            self._warn_once(f"without the topic {self._cluster.name(topic)}, every recovery replays the whole log")
+            return False
+        return True
+
+    def _warn_once(self, warning: str) -> None:
+        if warning not in self._warned:
+            self._warned.add(warning)
+            log.warning("%s", warning)
 
     async def _await_markers(self, topic: Topic) -> None:
         """A commit is acknowledged a moment before its marker makes it readable. A dead writer's never comes."""

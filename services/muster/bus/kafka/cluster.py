@@ -4,13 +4,16 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError, ProducerFenced
 
 from muster.bus.interface import BusError, Fenced
+from muster.bus.kafka.layout import MESSAGE_BYTES, topic_name
+from muster.bus.kafka.security import Security
 from muster.model.topics import Topic
 
 CONNECT_SECONDS = 10.0
@@ -18,8 +21,6 @@ REQUEST_SECONDS = 30.0
 STOP_SECONDS = 2.0
 RETRY_MS = 20
 BATCH_BYTES = 900_000
-MESSAGE_BYTES = 1024 * 1024
-"""Room for the longest record with its key and its batch's header."""
 
 # aiokafka logs every failed attempt. What matters reaches the user once, as a BusError.
 if (_chatter := logging.getLogger("aiokafka")).level == logging.NOTSET:
@@ -31,9 +32,15 @@ class Cluster:
     servers: list[str]
     pool: str
     prefix: str
+    security: Security = field(default_factory=Security.from_environment)
+
+    @property
+    def client_options(self) -> dict[str, Any]:
+        """The keyword arguments that every aiokafka client needs. They may hold a password."""
+        return {"bootstrap_servers": self.servers, "client_id": "muster", **self.security.options}
 
     def name(self, topic: Topic) -> str:
-        return f"{self.prefix}.{self.pool}.{topic}"
+        return topic_name(self.prefix, self.pool, topic)
 
     def partition(self, topic: Topic) -> TopicPartition:
         return TopicPartition(self.name(topic), 0)
@@ -55,7 +62,7 @@ class Cluster:
 
     @asynccontextmanager
     async def admin(self) -> AsyncIterator[AIOKafkaAdminClient]:
-        admin = AIOKafkaAdminClient(bootstrap_servers=self.servers, client_id="muster")
+        admin = AIOKafkaAdminClient(**self.client_options)
         try:
             async with self.attempt("reach", CONNECT_SECONDS):
                 await admin.start()
@@ -67,8 +74,7 @@ class Cluster:
     async def consumer(self, isolation: str = "read_committed") -> AsyncIterator[AIOKafkaConsumer]:
         """In no group: positions come from the log and the views, and one that is out of range is an error."""
         consumer = AIOKafkaConsumer(
-            bootstrap_servers=self.servers,
-            client_id="muster",
+            **self.client_options,
             isolation_level=isolation,
             enable_auto_commit=False,
             auto_offset_reset="none",
@@ -88,8 +94,7 @@ class Cluster:
     async def producer(self, transactional: bool = False) -> AsyncIterator[AIOKafkaProducer]:
         """Starting a transactional one fences the pool's last, and waits until its open transaction is settled."""
         producer = AIOKafkaProducer(
-            bootstrap_servers=self.servers,
-            client_id="muster",
+            **self.client_options,
             enable_idempotence=True,
             transactional_id=f"{self.prefix}.{self.pool}.engine" if transactional else None,
             max_batch_size=BATCH_BYTES,

@@ -18,12 +18,16 @@ RECORD_OVERHEAD = 100
 
 
 @asynccontextmanager
-async def open_reader(cluster: Cluster, positions: Mapping[Topic, int]) -> AsyncIterator["KafkaReader"]:
+async def open_reader(
+    cluster: Cluster, positions: Mapping[Topic, int], absent: Collection[Topic] = ()
+) -> AsyncIterator["KafkaReader"]:
+    """The `absent` topics read as empty."""
+    present = [topic for topic in positions if topic not in absent]
     async with cluster.consumer() as consumer:
-        consumer.assign([cluster.partition(topic) for topic in positions])
-        for topic, position in positions.items():
-            consumer.seek(cluster.partition(topic), position)
-        reader = KafkaReader(cluster, consumer, positions)
+        consumer.assign([cluster.partition(topic) for topic in present])
+        for topic in present:
+            consumer.seek(cluster.partition(topic), positions[topic])
+        reader = KafkaReader(cluster, consumer, positions, absent)
         try:
             yield reader
         finally:
@@ -60,7 +64,10 @@ class KafkaReader:
     moment ago would wait for the long poll on the quiet ones to end.
     """
 
-    def __init__(self, cluster: Cluster, consumer: AIOKafkaConsumer, topics: Collection[Topic]) -> None:
+    def __init__(
+        self, cluster: Cluster, consumer: AIOKafkaConsumer, topics: Collection[Topic], absent: Collection[Topic]
+    ) -> None:
+        self._absent = absent
         self._cluster = cluster
         self._consumer = consumer
         self._buffers = {topic: Buffer() for topic in topics}
@@ -84,6 +91,8 @@ class KafkaReader:
         return found
 
     async def position(self, topic: Topic) -> int:
+        if topic in self._absent:
+            return 0
         # The consumer's own position also passes over transaction markers and aborted records.
         fetched: int = await self._consumer.position(self._cluster.partition(topic))
         records = self._buffers[topic].records

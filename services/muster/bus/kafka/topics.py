@@ -1,74 +1,152 @@
-"""A pool's Kafka topics: creating them, and checking that they keep what they must."""
+"""A pool's Kafka topics: finding them, creating them, and checking that they keep what they must."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import TopicAlreadyExistsError, for_code
+from aiokafka.errors import (
+    TopicAlreadyExistsError,
+    TopicAuthorizationFailedError,
+    for_code,
+)
 
-from muster.bus.interface import RETENTION, BusError
-from muster.bus.kafka.cluster import MESSAGE_BYTES, RETRY_MS, Cluster
+from muster.bus.interface import BusError
+from muster.bus.kafka.cluster import RETRY_MS, Cluster
+from muster.bus.kafka.layout import (
+    MESSAGE_BYTES,
+    REPLICAS,
+    REQUIRED_TOPICS,
+    TOPICS,
+    quorum,
+    replicated_settings,
+    settings,
+)
 from muster.model.base import MusterError
 from muster.model.topics import INPUT_TOPICS, Topic
 
-TOPICS = (*INPUT_TOPICS, Topic.EVENTS, Topic.APP_STATES, Topic.ANSWERS)
-REPLICAS = 3
 
+class Topics:
+    """Those that this client has seen. Kafka hides a topic from whoever has no right to it, so one that is out of
+    sight is created only when it is needed."""
 
-def settings(topic: Topic) -> dict[str, str]:
-    return {
-        "cleanup.policy": "delete",
-        "retention.ms": str(RETENTION[topic] // 1000 if topic in RETENTION else -1),
-        "retention.bytes": "-1",
-        "max.message.bytes": str(MESSAGE_BYTES),
-        "message.timestamp.type": "LogAppendTime",
-        "unclean.leader.election.enable": "false",
-    }
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._seen: set[Topic] = set()
+        self._refusals: dict[Topic, str] = {}
 
+    async def open(self) -> None:
+        """Creates a pool that has no topic yet."""
+        async with self._cluster.admin() as admin:
+            self._seen = await visible(self._cluster, admin)
+        if not self._seen:
+            await self._create()
+        if not self._seen:
+            raise self._lack(Topic.EVENTS)
 
-async def create_missing(cluster: Cluster) -> None:
-    async with cluster.admin() as admin, cluster.attempt("create topics on"):
-        missing = await _missing(cluster, admin)
-        if not missing:
-            return
-        replicas = min(REPLICAS, len((await admin.describe_cluster())["brokers"]))
-        quorum = {"min.insync.replicas": str(max(1, replicas - 1))}
-        response = await admin.create_topics(
-            [NewTopic(cluster.name(topic), 1, replicas, topic_configs=settings(topic) | quorum) for topic in missing]
+    async def has(self, topic: Topic) -> bool:
+        if topic not in self._seen and topic not in self._refusals:
+            await self._create()
+        return topic in self._seen
+
+    async def require(self, topics: Collection[Topic]) -> None:
+        if not self._seen.issuperset(topics):
+            await self._create()
+        for topic in topics:
+            if topic not in self._seen:
+                raise self._lack(topic)
+
+    async def _create(self) -> None:
+        """Never one that was seen before: an empty topic in the place of a deleted one would hide the loss."""
+        async with self._cluster.admin() as admin:
+            self._seen |= await visible(self._cluster, admin)
+            missing = [topic for topic in TOPICS if topic not in self._seen]
+            self._refusals = await create(self._cluster, admin, missing)
+        self._seen.update(topic for topic in missing if topic not in self._refusals)
+
+    def _lack(self, topic: Topic) -> MusterError:
+        return MusterError(
+            f"the topic {self._cluster.name(topic)} does not exist, or {self._cluster.security.who} has no right to it, "
+            f"and Kafka refuses to create it ({self._refusals[topic]}): see `muster pool create --print`"
         )
-        for name, code, message in response.topic_errors:
-            # Another command may have been quicker.
-            if code not in (0, TopicAlreadyExistsError.errno):
-                raise MusterError(f"Kafka refuses to create the topic {name}: {message or for_code(code).__name__}")
-        while await _missing(cluster, admin):
+
+
+async def visible(cluster: Cluster, admin: AIOKafkaAdminClient) -> set[Topic]:
+    # Asking for a topic by name would make a broker with auto-creation create it, with the wrong settings.
+    async with cluster.attempt("list the topics of"):
+        names = set(await admin.list_topics())
+    return {topic for topic in TOPICS if cluster.name(topic) in names}
+
+
+async def create(
+    cluster: Cluster, admin: AIOKafkaAdminClient, topics: Collection[Topic], replicas: int | None = None
+) -> dict[Topic, str]:
+    """Returns those that Kafka refuses, with its reasons."""
+    if not topics:
+        return {}
+    names = {cluster.name(topic): topic for topic in topics}
+    async with cluster.attempt("create topics on"):
+        replicas = replicas or await _fitting_replicas(admin)
+        response = await admin.create_topics(
+            [NewTopic(name, 1, replicas, topic_configs=replicated_settings(names[name], replicas)) for name in names]
+        )
+        refusals = {
+            names[name]: _refusal(code, message)
+            for name, code, message in response.topic_errors
+            if code not in (0, TopicAlreadyExistsError.errno)  # Another command may have been quicker.
+        }
+        while set(topics) - refusals.keys() - await visible(cluster, admin):
             await asyncio.sleep(RETRY_MS / 1000)
+    return refusals
 
 
-async def check(cluster: Cluster) -> None:
+def _refusal(code: int, message: str | None) -> str:
+    error = for_code(code)
+    if error.retriable:
+        raise error(message)
+    return (message or error.__name__).rstrip(".")
+
+
+async def _fitting_replicas(admin: AIOKafkaAdminClient) -> int:
+    return min(REPLICAS, len((await admin.describe_cluster())["brokers"]))
+
+
+async def check(cluster: Cluster) -> list[str]:
+    """Raises if a topic would lose or reorder records. Returns the ways in which the log could be safer."""
+    topics = {cluster.name(topic): topic for topic in REQUIRED_TOPICS}
     async with cluster.admin() as admin, cluster.attempt("check topics on"):
-        if missing := await _missing(cluster, admin):
-            raise MusterError(f"the topic {cluster.name(missing[0])} has been deleted")
-        topics = {cluster.name(topic): topic for topic in TOPICS}
-        descriptions = await admin.describe_topics(list(topics))
-        responses = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name) for name in topics])
-    for description in descriptions:
-        if (count := len(description["partitions"])) > 1:
-            raise MusterError(f"the topic {description['topic']} has {count} partitions, and must have one")
+        present = await visible(cluster, admin)
+        if missing := [name for name, topic in topics.items() if topic not in present]:
+            raise MusterError(f"the topic {missing[0]} has been deleted")
+        partitions = {found["topic"]: found["partitions"] for found in await admin.describe_topics(list(topics))}
+        actual = await _read_settings(cluster, admin, topics)
+        possible = await _fitting_replicas(admin)
+    for name, topic in topics.items():
+        if not partitions[name]:
+            raise BusError(f"not every broker knows the topic {name} yet")
+        if (count := len(partitions[name])) > 1:
+            raise MusterError(f"the topic {name} has {count} partitions, and must have one")
+        if wrong := list(_wrong_settings(topic, actual[name])):
+            has = ", ".join(f"{key}={actual[name][key]}" for key in wrong)
+            needs = ",".join(f"{key}={settings(topic)[key]}" for key in wrong)
+            raise MusterError(f"the topic {name} has {has}, which is not safe: set {needs}")
+    name = cluster.name(Topic.EVENTS)
+    replicas = len(partitions[name][0]["replicas"])
+    return [f"the log's topic {name} {weakness}" for weakness in weaknesses(replicas, possible, actual[name])]
+
+
+async def _read_settings(
+    cluster: Cluster, admin: AIOKafkaAdminClient, names: Collection[str]
+) -> dict[str, dict[str, str]]:
+    responses = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name) for name in names])
+    found = {}
     for code, message, _, name, entries in (resource for response in responses for resource in response.resources):
+        if code == TopicAuthorizationFailedError.errno:
+            raise MusterError(f"{cluster.security.who} lacks the right DescribeConfigs on the topic {name}")
         if code:
             raise BusError(f"cannot read the settings of the topic {name}: {message or for_code(code).__name__}")
-        actual = {key: value for key, value, *_ in entries}
-        if wrong := list(_wrong_settings(topics[name], actual)):
-            has = ", ".join(f"{key}={actual[key]}" for key in wrong)
-            needs = ",".join(f"{key}={settings(topics[name])[key]}" for key in wrong)
-            raise MusterError(f"the topic {name} has {has}, which is not safe: set {needs}")
-
-
-async def _missing(cluster: Cluster, admin: AIOKafkaAdminClient) -> list[Topic]:
-    # Asking for a topic by name would make a broker with auto-creation create it, with the wrong settings.
-    present = set(await admin.list_topics())
-    return [topic for topic in TOPICS if cluster.name(topic) not in present]
+        found[name] = {key: value for key, value, *_ in entries}
+    return found
 
 
 def _wrong_settings(topic: Topic, actual: Mapping[str, str]) -> Iterator[str]:
@@ -81,3 +159,12 @@ def _wrong_settings(topic: Topic, actual: Mapping[str, str]) -> Iterator[str]:
     yield from (key for key in exact if actual[key] != settings(topic)[key])
     if int(actual["max.message.bytes"]) < MESSAGE_BYTES:
         yield "max.message.bytes"
+
+
+def weaknesses(replicas: int, possible: int, actual: Mapping[str, str]) -> Iterator[str]:
+    if replicas < possible:
+        yield f"has a replication factor of {replicas}, though the cluster has brokers for {possible}"
+    if int(actual.get("min.insync.replicas", REPLICAS)) < quorum(replicas):
+        yield f"can lose a committed decision with one broker: set min.insync.replicas={quorum(replicas)}"
+    if replicas > 1 and actual.get("unclean.leader.election.enable") == "true":
+        yield "can be taken over by a broker that lacks its end: set unclean.leader.election.enable=false"

@@ -1,7 +1,7 @@
 """Writing to Kafka: plain appends, and the engine's transactions."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from aiokafka import AIOKafkaProducer
@@ -14,7 +14,10 @@ Keyed = tuple[bytes | None, bytes]
 
 
 class KafkaWriter:
-    def __init__(self, cluster: Cluster, producer: AIOKafkaProducer) -> None:
+    def __init__(
+        self, cluster: Cluster, producer: AIOKafkaProducer, usable: Callable[[Topic], Awaitable[bool]]
+    ) -> None:
+        self._usable = usable
         self._cluster = cluster
         self._producer = producer
         self._in_doubt = False
@@ -24,13 +27,15 @@ class KafkaWriter:
         check_lengths([*events, *(output.value for output in outputs)])
         if self._in_doubt:
             raise BusError("this writer's last transaction failed, so it cannot be used again")
+        touched = {output.topic for output in outputs} | consumed.keys()
+        absent = [topic for topic in touched if not await self._usable(topic)]
         self._in_doubt = True
         async with self._cluster.attempt("begin a transaction on"):
             await self._producer.begin_transaction()
         # A repeated commit request of the last transaction can arrive late and end this one halfway. With the events
         # acknowledged first, no output is ever visible without them.
         await send(self._cluster, self._producer, Topic.EVENTS, ((None, event) for event in events))
-        await self._send_outputs(outputs, consumed)
+        await self._send_outputs([output for output in outputs if output.topic not in absent], consumed)
         async with self._cluster.attempt("commit a transaction on"):
             await self._producer.commit_transaction()
         self._in_doubt = False

@@ -1,0 +1,44 @@
+"""What a pool's Kafka topics are called and how they are set. It needs no broker."""
+
+from muster.bus.interface import RETENTION
+from muster.model.base import SECOND
+from muster.model.topics import INPUT_TOPICS, Topic
+
+REQUIRED_TOPICS = (*INPUT_TOPICS, Topic.EVENTS, Topic.APP_STATES, Topic.ANSWERS)
+TOPICS = (*REQUIRED_TOPICS, Topic.SNAPSHOTS)
+"""Snapshots are a cache, and a pool may do without."""
+
+REPLICAS = 3
+MESSAGE_BYTES = 1024 * 1024
+"""Room for the longest record with its key and its batch's header."""
+SNAPSHOT_BYTES = 1024**3
+SNAPSHOT_SEGMENT_BYTES = 128 * 1024**2
+
+
+def topic_name(prefix: str, pool: str, topic: Topic) -> str:
+    return f"{prefix}.{pool}.{topic}"
+
+
+def settings(topic: Topic) -> dict[str, str]:
+    common = {
+        "cleanup.policy": "delete",
+        "retention.ms": str(RETENTION[topic] * 1000 // SECOND if topic in RETENTION else -1),
+        "retention.bytes": "-1",
+        "max.message.bytes": str(MESSAGE_BYTES),
+        "message.timestamp.type": "LogAppendTime",
+        "unclean.leader.election.enable": "false",
+    }
+    if topic is not Topic.SNAPSHOTS:
+        return common
+    # Bounded by size and not by age, so that a pool which has long been idle still has its last one.
+    bounds = {"retention.ms": -1, "retention.bytes": SNAPSHOT_BYTES, "segment.bytes": SNAPSHOT_SEGMENT_BYTES}
+    return common | {key: str(value) for key, value in bounds.items()}
+
+
+def quorum(replicas: int) -> int:
+    """How many copies a write waits for: with three or more, one broker may fail without loss and without a pause."""
+    return 2 if replicas >= 3 else 1
+
+
+def replicated_settings(topic: Topic, replicas: int) -> dict[str, str]:
+    return settings(topic) | {"min.insync.replicas": str(quorum(replicas))}
