@@ -18,15 +18,8 @@ from muster.agent.machine import survey
 from muster.agent.service import run_agent
 from muster.agent.store import Retention, open_store
 from muster.cli.mqtt_options import mqtt_options
-from muster.cli.options import (
-    Number,
-    default_bus,
-    option,
-    pool_option,
-    prefix_option,
-    run_until_stopped,
-    set_up_logging,
-)
+from muster.cli.options import Number, default_bus, option, pool_option, prefix_option
+from muster.cli.service_options import Monitoring, run_service, service_options
 from muster.core.handlers.amounts import node_capacity
 from muster.link.broker import MqttSettings
 from muster.link.messages import MEMBERS_PER_NODE, NODE_NAME
@@ -121,6 +114,7 @@ def _bytes(context: click.Context, parameter: click.Parameter, text: str) -> int
     help="How much output of ended members is kept.",
 )
 @option("--output-days", default=7, show_default=True, type=Number(0, 36_500), help="For how long it is kept.")
+@service_options
 def agent(
     mqtt: MqttSettings | None,
     pool: str,
@@ -143,6 +137,7 @@ def agent(
     output_limit: int,
     output_total: int,
     output_days: float,
+    monitoring: Monitoring,
 ) -> None:
     """Run the pool's jobs on this machine.
 
@@ -151,8 +146,7 @@ def agent(
     if not mqtt:
         raise click.UsageError("The agent needs --mqtt, the broker at which it meets the bridge.")
     check_node(node)
-    set_up_logging()
-    network = MqttNetwork(replace(mqtt, user=mqtt.user or node) if mqtt.password else mqtt, pool, prefix)
+    network = MqttNetwork(replace(mqtt, user=mqtt.user or node) if mqtt.password else mqtt, pool, prefix, "agent")
     sizes = {name: amount for name, amount in ((VCORE, cpu), (MEMORY, memory), (GPU, gpu)) if amount is not None}
     machine = survey(resources | sizes, attributes, address or socket.gethostname())
     accounts = agent_policy(run_as, allow_root)
@@ -161,7 +155,8 @@ def agent(
         path = job_path or default_path(accounts)
         launcher = Launcher(node, machine, accounts, path, secrets, cgroups, output_limit, grace_limit)
         make_ready(launcher)
-        run_until_stopped(run_agent(network, store, launcher, Retention(output_days * DAY, output_total)))
+        retention = Retention(output_days * DAY, output_total)
+        run_service(run_agent(network, store, launcher, retention), monitoring, pool=pool, node=node)
 
 
 def check_node(node: str) -> None:

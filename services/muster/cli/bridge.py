@@ -6,7 +6,8 @@ from muster.bridge.reconciler import Timeouts
 from muster.bridge.service import run_bridge
 from muster.bus.connect import open_bus
 from muster.cli.mqtt_options import mqtt_options
-from muster.cli.options import Number, bus_options, option, run_until_stopped, set_up_logging
+from muster.cli.options import Number, bus_options, option
+from muster.cli.service_options import Monitoring, run_service, service_options
 from muster.link.broker import MqttSettings
 from muster.link.mqtt import MqttNetwork
 
@@ -30,17 +31,23 @@ from muster.link.mqtt import MqttNetwork
     metavar="SECONDS",
     help="How long a node that joins from now on has to confirm a start or a stop.",
 )
+@service_options
 def bridge(
-    bus: str, pool: str, prefix: str, mqtt: MqttSettings | None, node_timeout: float, start_timeout: float
+    bus: str,
+    pool: str,
+    prefix: str,
+    mqtt: MqttSettings | None,
+    node_timeout: float,
+    start_timeout: float,
+    monitoring: Monitoring,
 ) -> None:
     """Run the service between the bus and the agents."""
     if not mqtt:
         raise click.UsageError("The bridge needs --mqtt, the agents' broker.")
-    network = MqttNetwork(mqtt, pool, prefix)
+    network = MqttNetwork(mqtt, pool, prefix, "bridge")
 
     async def serve() -> None:
         async with open_bus(bus, pool, prefix) as opened:
             await run_bridge(opened, network, Timeouts(node_timeout, start_timeout))
 
-    set_up_logging()
-    run_until_stopped(serve())
+    run_service(serve(), monitoring, pool=pool)

@@ -18,6 +18,7 @@ from muster.link.logs import LogSource, attach_log_source
 from muster.link.messages import MESSAGE_BYTES, NODE_NAME
 from muster.link.wire import QUEUED_LETTERS, Address, Channel, Connected, Letter, Wire
 from muster.model.base import MusterError, shorten
+from muster.telemetry.readiness import Dependency
 
 KEEPALIVE_SECONDS = 15
 RECONNECT_SECONDS = (0.5, 1.5)
@@ -41,30 +42,40 @@ def check_names(pool: str, prefix: str) -> None:
 class MqttNetwork:
     """Its topics are <prefix>/<pool>/<channel>/<node>."""
 
-    def __init__(self, settings: MqttSettings, pool: str, prefix: str) -> None:
+    def __init__(self, settings: MqttSettings, pool: str, prefix: str, service: str | None = None) -> None:
+        """`service` is not ready while the broker is away. Without it, readiness does not depend on the broker."""
         check_names(pool, prefix)
+        self._pool = pool
+        self._service = service
         self._settings = settings
         self._root = f"{prefix}/{pool}"
 
     @contextlib.asynccontextmanager
     async def attach(self, *listens_to: Address) -> AsyncIterator[Wire]:
         """A broker that is down is waited for. One that refuses the first login is an error."""
-        connection = _Connection(self._settings, self._root, listens_to)
-        keeping = asyncio.create_task(connection.keep_up())
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                # Shielded, so that a party that is being stopped can still say so.
-                watching = tasks.create_task(_shielded(keeping))
-                yield connection.wire
-                watching.cancel()
-        finally:
-            await connection.flush()
-            keeping.cancel()
-            await asyncio.wait([keeping])
+        broker = Dependency(self._service or "link", "mqtt", self._pool)
+        with broker if self._service else contextlib.nullcontext():
+            async with _kept_up(_Connection(self._settings, self._root, listens_to, broker)) as wire:
+                yield wire
+
+
+@contextlib.asynccontextmanager
+async def _kept_up(connection: "_Connection") -> AsyncIterator[Wire]:
+    keeping = asyncio.create_task(connection.keep_up())
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            # Shielded, so that a party that is being stopped can still say so.
+            watching = tasks.create_task(_shielded(keeping))
+            yield connection.wire
+            watching.cancel()
+    finally:
+        await connection.flush()
+        keeping.cancel()
+        await asyncio.wait([keeping])
 
 
 class _Connection:
-    def __init__(self, settings: MqttSettings, root: str, listens_to: Sequence[Address]) -> None:
+    def __init__(self, settings: MqttSettings, root: str, listens_to: Sequence[Address], broker: Dependency) -> None:
         self.wire = Wire(self._enqueue)
         self._settings = settings
         self._tls = settings.tls_context()
@@ -74,7 +85,7 @@ class _Connection:
         self._outbox: asyncio.Queue[Letter] | None = None
         """None while there is no connection."""
         self._has_connected = False
-        self._complaint = ""
+        self._broker = broker
 
     async def keep_up(self) -> None:
         while not _is_cancelled():
@@ -101,7 +112,8 @@ class _Connection:
             if _is_cancelled():
                 return
             logger.info("Connected to %s", self._settings.url)
-            self._has_connected, self._complaint, self._outbox = True, "", asyncio.Queue(QUEUED_LETTERS)
+            self._broker.ok()
+            self._has_connected, self._outbox = True, asyncio.Queue(QUEUED_LETTERS)
             self.wire.deliver(Connected())
             both = [asyncio.create_task(self._publish(client, self._outbox)), asyncio.create_task(self._listen(client))]
             try:
@@ -146,9 +158,7 @@ class _Connection:
         if isinstance(failure, MqttConnectError) and not self._has_connected:
             who = f"the user {user!r}" if user else "a client without --mqtt-user"
             raise MusterError(f"the MQTT broker at {url} refuses {who}: {failure}")
-        if str(failure) != self._complaint:
-            self._complaint = str(failure)
-            logger.warning("No connection to %s, trying again: %s", url, failure)
+        self._broker.down(f"no connection to {url}: {failure}")
 
 
 async def _shielded(task: asyncio.Task[None]) -> None:

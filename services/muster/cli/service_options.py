@@ -1,0 +1,87 @@
+"""What every service's command shares. All that one needs:
+
+@click.command()
+@bus_options
+@service_options
+def engine(bus: str, pool: str, prefix: str, monitoring: Monitoring) -> None:
+    run_service(serve(), monitoring, pool=pool)
+"""
+
+import functools
+import logging
+import sys
+from collections.abc import Callable, Coroutine
+from contextlib import ExitStack
+from typing import Any, NamedTuple, TypeVar
+
+import click
+
+from muster.cli.main import FAILED, describe
+from muster.cli.options import option, run_until_stopped
+from muster.cli.text import printable
+from muster.model.base import MusterError
+from muster.telemetry.listener import Address, listening, parse_address
+from muster.telemetry.liveness import watching_loop
+from muster.telemetry.logs import JsonLines, TextLines, log_fields, set_up_logs
+
+LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING, "error": logging.ERROR}
+
+T = TypeVar("T")
+
+logger = logging.getLogger(__name__)
+
+
+class Monitoring(NamedTuple):
+    address: Address | None
+    log_level: str | None
+
+    def quieten(self) -> None:
+        """For a command that draws on the terminal: only warnings, unless the user chose a level."""
+        logging.getLogger("muster").setLevel(LEVELS[self.log_level or "warning"])
+
+
+def _address(context: click.Context, parameter: click.Parameter, text: str | None) -> Address | None:
+    try:
+        return parse_address(text) if text else None
+    except MusterError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def service_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds --monitor, --log-format and --log-level, sets up the log, and passes `monitoring`."""
+
+    @option(
+        "--monitor",
+        metavar="[HOST:]PORT",
+        callback=_address,
+        help="Serve /metrics, /healthz and /readyz there. A port alone is on loopback.",
+    )
+    @option("--log-format", type=click.Choice(["text", "json"]), default="text", help="The form of the log on stderr.")
+    @option("--log-level", type=click.Choice(list(LEVELS), case_sensitive=False), help="The least that is logged.")
+    @functools.wraps(command)
+    def monitored(*, monitor: Address | None, log_format: str, log_level: str | None, **others: Any) -> None:
+        set_up_logs(JsonLines() if log_format == "json" else TextLines(printable), LEVELS[log_level or "info"])
+        try:
+            command(monitoring=Monitoring(monitor, log_level), **others)
+        except Exception as error:
+            if log_format == "text" or isinstance(error, click.ClickException | click.exceptions.Exit):
+                raise
+            # Why it stopped is the line that a collector of JSON can least afford to drop.
+            logger.critical("%s", describe(error), exc_info=not isinstance(error, MusterError | OSError))
+            sys.exit(FAILED)
+
+    return monitored
+
+
+def run_service(work: Coroutine[Any, Any, T], monitoring: Monitoring, **fields: object) -> T | None:
+    """`run_until_stopped`, with the listener and the watch on the loop. `fields` go into every JSON record."""
+
+    async def watched() -> T:
+        with watching_loop():
+            return await work
+
+    with log_fields(**fields), ExitStack() as stack:
+        stack.callback(work.close)  # If it never starts, Python would add a warning to the error.
+        if monitoring.address:
+            logger.info("Metrics and health are at http://%s", stack.enter_context(listening(monitoring.address)))
+        return run_until_stopped(watched())

@@ -1,0 +1,59 @@
+"""The three routes, apart from any server. To mount them in another:
+
+for path, answer in ROUTES.items():
+    …  # On GET: status, content_type, body = answer()
+"""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from http import HTTPStatus
+from typing import NamedTuple
+
+from prometheus_client import Metric, generate_latest
+from prometheus_client.registry import Collector
+
+from muster.telemetry import liveness
+from muster.telemetry.metrics import REGISTRY
+from muster.telemetry.readiness import statuses
+
+TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
+
+
+class Answer(NamedTuple):
+    status: int
+    content_type: str
+    body: bytes
+
+
+class _WithoutCreated(Collector):
+    """The library doubles every counter with a series for when it began. Its switch for that is process-wide."""
+
+    def collect(self) -> Iterator[Metric]:
+        for metric in REGISTRY.collect():
+            metric.samples = [sample for sample in metric.samples if sample.name != f"{metric.name}_created"]
+            yield metric
+
+
+def metrics() -> Answer:
+    return Answer(HTTPStatus.OK, TEXT_FORMAT, generate_latest(_WithoutCreated()))
+
+
+def healthz() -> Answer:
+    stalled = liveness.stalled_seconds()
+    alive = stalled < liveness.STUCK_SECONDS
+    return _verdict(alive, alive=alive, stalledSeconds=round(stalled, 3))
+
+
+def readyz() -> Answer:
+    held = statuses()
+    ready = bool(held) and all(status.reason is None for status in held)
+    ready = ready and liveness.stalled_seconds() < liveness.STUCK_SECONDS
+    return _verdict(ready, ready=ready, conditions=[{**each._asdict(), "met": each.reason is None} for each in held])
+
+
+def _verdict(good: bool, /, **fields: object) -> Answer:
+    status = HTTPStatus.OK if good else HTTPStatus.SERVICE_UNAVAILABLE
+    return Answer(status, "application/json", json.dumps(fields).encode() + b"\n")
+
+
+ROUTES: Mapping[str, Callable[[], Answer]] = {"/metrics": metrics, "/healthz": healthz, "/readyz": readyz}
