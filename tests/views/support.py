@@ -6,6 +6,7 @@ from contextlib import closing
 from functools import partial
 
 from msgspec.structs import replace
+from psycopg.types.string import TextLoader
 
 from muster.client.lookup import look_up
 from muster.client.outcome import apps_outcome, nodes_outcome, queues_outcome, reservation_outcome
@@ -16,10 +17,8 @@ from muster.views.queries import open_views
 from muster.views.tables import METADATA
 
 
-class ViewsFile:
-    def __init__(self, path):
-        self.path = path
-        self.url = f"sqlite:///{path}"
+class ViewsSomewhere:
+    """Each kind has a `url`, and `sql(statement, *parameters)`, whose parameters are written as question marks."""
 
     def project(self, *batches, cached_rows=CACHED_ROWS):
         """One life of a projector, with one commit for each batch of entries."""
@@ -40,15 +39,39 @@ class ViewsFile:
             rest = {"queues": queues_outcome(read), "nodes": nodes_outcome(read)}
             return as_printed({"apps": apps, "reservations": booked, **rest})
 
-    def sql(self, statement, *parameters):
-        with closing(sqlite3.connect(self.path)) as connection, connection:
-            return connection.execute(statement, parameters).fetchall()
-
     def dump(self):
         """Every row of every table."""
         return {
             name: self.sql(f"SELECT * FROM {name} ORDER BY {_key(table)}") for name, table in METADATA.tables.items()
         }
+
+
+class ViewsFile(ViewsSomewhere):
+    def __init__(self, path):
+        self.path = path
+        self.url = f"sqlite:///{path}"
+
+    def sql(self, statement, *parameters):
+        with closing(sqlite3.connect(self.path)) as connection, connection:
+            return connection.execute(statement, parameters).fetchall()
+
+
+class ViewsSchema(ViewsSomewhere):
+    """On PostgreSQL."""
+
+    def __init__(self, postgres):
+        self.url = postgres.new_views_url()
+        self.schema = self.url.rpartition("=")[2]
+        self._connection = postgres.connect(options=f"-c search_path={self.schema}")
+        self._connection.adapters.register_loader("json", TextLoader)  # As SQLite gives it.
+        self.sql(f"CREATE SCHEMA {self.schema}")
+
+    def sql(self, statement, *parameters):
+        cursor = self._connection.execute(statement.replace("%", "%%").replace("?", "%s"), parameters, prepare=False)
+        return cursor.fetchall() if cursor.description else []
+
+    def close(self):
+        self._connection.close()
 
 
 def advance(store, position, batch):

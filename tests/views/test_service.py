@@ -24,7 +24,7 @@ def jobs(count, name="job"):
 
 
 def pending(views):
-    return views.sql("SELECT pending ->> 'vcore' FROM queues WHERE queue = 'root'")[0][0]
+    return int(views.sql("SELECT pending ->> 'vcore' FROM queues WHERE queue = 'root'")[0][0])
 
 
 async def write_log(bus, entries):
@@ -133,7 +133,8 @@ async def test_projectors_that_race_count_each_event_once(embedded_site, views, 
     assert views.dump() == other_views.dump()
 
 
-def test_a_batch_that_fails_leaves_neither_rows_nor_position(views):
+def test_a_batch_that_fails_leaves_neither_rows_nor_position(sqlite_views):
+    views = sqlite_views
     entries = jobs(2)
     before = views.project(entries[:6]).dump()
     views.sql("CREATE TRIGGER fault BEFORE INSERT ON asks BEGIN SELECT raise(FAIL, 'the disk is full'); END")

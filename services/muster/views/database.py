@@ -1,60 +1,93 @@
-"""Connections to the database of the views, and what differs between SQLite and PostgreSQL."""
+"""Connections to the database of the views. What differs between SQLite and PostgreSQL is in a module for each."""
 
-import sqlite3
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
-from sqlalchemy import URL, Connection, Engine, Insert, create_engine, event, inspect, make_url, select
+from sqlalchemy import URL, Connection, Engine, Insert, inspect, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from muster.model.base import MusterError
+from muster.views.errors import DatabaseDown
+from muster.views.errors import ViewsError as ViewsError
+from muster.views.postgresql import PostgreSQL
 from muster.views.rows import PositionRow
+from muster.views.sqlite import SQLite
 from muster.views.tables import POSITION, View
-
-LOCK_SECONDS = 30
-"""How long a connection waits for another's lock on a SQLite file."""
 
 _URL_FORMS = "sqlite:///FILE or postgresql://USER@HOST/DATABASE"
 
 
-class ViewsError(MusterError):
-    pass
+class Backend(Protocol):
+    name: str
+    temporary_schema: str
+    """Its tables are one connection's, hide others of the same name from it, and go when it does."""
+
+    def engine(self, *, writing: bool, **settings: Any) -> Engine: ...
+
+    def begin(self, connection: Connection, *, exclusive: bool) -> None:
+        """Start a transaction. An exclusive one keeps other writers out, but no reader."""
+
+    def make_schema(self, connection: Connection) -> str:
+        """The schema of the views, which is created if need be."""
+
+    def may_pass(self, error: BaseException | None) -> bool:
+        """Whether this error of the driver's may go away by itself."""
 
 
 class Database:
     def __init__(self, url: str, *, writing: bool = False) -> None:
-        self._url = _parse(url)
-        self._file = Path(self._url.database or "") if self._url.get_backend_name() == "sqlite" else None
-        self.name = str(self._file or self._url.set(query={}))
+        parsed = _parse(url)
+        self.file = Path(parsed.database or "") if parsed.get_backend_name() == "sqlite" else None
+        self.backend: Backend = SQLite(parsed) if self.file else PostgreSQL(parsed)
+        self.name = self.backend.name
         """For messages. It holds no password."""
-        if self._file and writing:
-            # The views hold every job's command and environment.
-            self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._writing = writing
         try:
-            self._engine = _sqlite(self._url, writing) if self._file else _postgresql(self._url, writing)
+            if self.file and writing:
+                # The views hold every job's command and environment.
+                self.file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._engine = self.backend.engine(
+                writing=writing, json_serializer=to_json, json_deserializer=msgspec.json.decode
+            )
+        except OSError as error:
+            raise ViewsError(f"the folder of the views, {self.name}, cannot be made: {error.strerror}") from error
         except (ImportError, ArgumentError) as error:
-            raise ViewsError(f"the driver for {self.name} cannot be loaded: {error}") from error
+            remedy = "" if self.file else ". Install it with: pip install 'muster-scheduler[postgresql]'"
+            raise ViewsError(f"the driver for {self.name} cannot be loaded: {_one_line(error)}{remedy}") from error
 
     def is_missing(self) -> bool:
         """Connecting would create a SQLite file, which is not for a reader to do."""
-        return self._file is not None and not self._file.exists()
+        return self.file is not None and not self.file.exists()
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
         """A reader sees the views at one position throughout. A writer's changes commit as one, even to tables."""
-        try:
-            with self._engine.begin() as connection:
-                yield connection
-        except DBAPIError as error:
-            raise ViewsError(f"the database of the views, {self.name}, failed: {error.orig}") from error
+        with self.connect() as connection, self.transaction_on(connection, exclusive=self._writing):
+            yield connection
+
+    def connect(self) -> Connection:
+        with self._reported():
+            return self._engine.connect()
+
+    @contextmanager
+    def transaction_on(self, connection: Connection, *, exclusive: bool) -> Iterator[Connection]:
+        with self._reported(), connection.begin():
+            self.backend.begin(connection, exclusive=exclusive)
+            yield connection
 
     def close(self) -> None:
         self._engine.dispose()
+
+    @contextmanager
+    def _reported(self) -> Iterator[None]:
+        try:
+            yield
+        except DBAPIError as error:
+            kind = DatabaseDown if error.connection_invalidated or self.backend.may_pass(error.orig) else ViewsError
+            raise kind(f"the database of the views, {self.name}, failed: {_one_line(error.orig)}") from error
 
 
 def read_position(connection: Connection) -> PositionRow | None:
@@ -72,51 +105,25 @@ def upsert(connection: Connection, view: View[Any]) -> Insert:
     return insert.on_conflict_do_update(index_elements=view.key, set_=others)
 
 
-def _parse(text: str) -> URL:
-    try:
-        url = make_url(text)
-    except (ArgumentError, ValueError):
-        # The text is not quoted, since it may hold a password.
-        raise ViewsError(f"--views takes a database URL: {_URL_FORMS}") from None
-    if url.get_backend_name() not in ("sqlite", "postgresql"):
-        raise ViewsError(f"views cannot be kept in {url.get_backend_name()}: use {_URL_FORMS}")
-    if url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:"):
-        raise ViewsError("views in SQLite need a file that others can read: use sqlite:///FILE")
-    return url
-
-
-def _engine(url: URL, **settings: Any) -> Engine:
-    return create_engine(url, json_serializer=_to_json, json_deserializer=msgspec.json.decode, **settings)
-
-
-def _to_json(value: object) -> str:
+def to_json(value: object) -> str:
     return msgspec.json.encode(value, order="deterministic").decode()
 
 
-def _postgresql(url: URL, writing: bool) -> Engine:
-    return _engine(url, isolation_level="READ COMMITTED" if writing else "REPEATABLE READ", pool_pre_ping=True)
+def _parse(text: str) -> URL:
+    """No message quotes the text, since it may hold a password."""
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        raise ViewsError(f"--views takes a database URL: {_URL_FORMS}") from None
+    if url.get_backend_name() not in ("sqlite", "postgresql", "postgres"):
+        raise ViewsError(f"views cannot be kept in {url.get_backend_name()}: use {_URL_FORMS}")
+    if url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:"):
+        raise ViewsError("views in SQLite need a file that others can read: use sqlite:///FILE")
+    if url.password is not None and text.split(":", 2)[2].count("@") > 1:
+        # The rest of such a password would be taken for the host, and shown.
+        raise ViewsError("in the URL of the views, write every @ but the one before the host as %40")
+    return url
 
 
-def _sqlite(url: URL, writing: bool) -> Engine:
-    # Left to itself, the driver would begin no transaction before a read or a change of tables.
-    engine = _engine(url, connect_args={"timeout": LOCK_SECONDS, "isolation_level": None})
-    begin = "BEGIN IMMEDIATE" if writing else "BEGIN"
-    event.listen(engine, "begin", lambda connection: connection.exec_driver_sql(begin))
-    if writing:
-        event.listen(engine, "connect", lambda connection, _: _use_wal(connection))
-    return engine
-
-
-def _use_wal(connection: sqlite3.Connection) -> None:
-    # A power cut may then lose the last commits, but loses their position with them, so they are made again.
-    connection.execute("PRAGMA synchronous = NORMAL")
-    deadline = time.monotonic() + LOCK_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            # When two connections switch a new file at once, SQLite fails one of them without waiting.
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)
+def _one_line(error: BaseException | None) -> str:
+    return " ".join(str(error).split())

@@ -1,0 +1,58 @@
+"""Views in a SQLite file."""
+
+import sqlite3
+import time
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event
+
+LOCK_SECONDS = 30
+"""How long a connection waits for another's lock."""
+WRITER_CACHE_KIB = 64 * 1024
+
+
+class SQLite:
+    temporary_schema = "temp"
+
+    def __init__(self, url: URL) -> None:
+        self._url = url
+        self.name = str(url.database)
+
+    def engine(self, *, writing: bool, **settings: Any) -> Engine:
+        # Left to itself, the driver would begin no transaction before a read or a change of tables.
+        engine = create_engine(self._url, connect_args={"timeout": LOCK_SECONDS, "isolation_level": None}, **settings)
+        event.listen(engine, "connect", lambda connection, _: _set_up(connection, writing))
+        return engine
+
+    def begin(self, connection: Connection, *, exclusive: bool) -> None:
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if exclusive else "BEGIN")
+
+    def make_schema(self, connection: Connection) -> str:
+        return "main"
+
+    def may_pass(self, error: BaseException | None) -> bool:
+        primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        return primary_code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL)
+
+
+def _set_up(connection: sqlite3.Connection, writing: bool) -> None:
+    connection.execute("PRAGMA case_sensitive_like = ON")  # As it is on PostgreSQL.
+    if writing:
+        # A power cut may then lose the last commits, but loses their position with them, so they are made again.
+        connection.execute("PRAGMA synchronous = NORMAL")
+        _use_wal(connection)
+        for schema in ("main", "temp"):
+            connection.execute(f"PRAGMA {schema}.cache_size = -{WRITER_CACHE_KIB}")
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    deadline = time.monotonic() + LOCK_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            # When two connections switch a new file at once, SQLite fails one of them without waiting.
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
