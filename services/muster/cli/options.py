@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 import platformdirs
 
+from muster.cli.kafka_options import kafka_options
 from muster.cli.text import printable
 
 if TYPE_CHECKING:
@@ -52,16 +53,21 @@ prefix_option = option(
 )
 
 
-def bus_options(command: F) -> F:
-    """Passes `bus`, `pool` and `prefix`."""
-    bus_option = option(
+def bus_option(command: F) -> F:
+    """Passes `bus`. The flags for Kafka's TLS and SASL come with it."""
+    address_option = option(
         "--bus",
         default=default_bus,
         show_default="your data folder",
         metavar="ADDRESS",
         help="kafka://host:port, or the folder of an embedded bus.",
     )
-    return bus_option(pool_option(prefix_option(command)))
+    return address_option(kafka_options(command))
+
+
+def bus_options(command: F) -> F:
+    """Passes `bus`, `pool` and `prefix`."""
+    return pool_option(prefix_option(bus_option(command)))
 
 
 def views_option(command: F) -> F:

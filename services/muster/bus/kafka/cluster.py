@@ -12,8 +12,10 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError, ProducerFenced
 
 from muster.bus.interface import BusError, Fenced
+from muster.bus.kafka.diagnosis import missing_right, refusal
 from muster.bus.kafka.layout import MESSAGE_BYTES, topic_name
 from muster.bus.kafka.security import Security
+from muster.model.base import MusterError
 from muster.model.topics import Topic
 
 CONNECT_SECONDS = 10.0
@@ -47,7 +49,7 @@ class Cluster:
 
     @asynccontextmanager
     async def attempt(self, action: str, seconds: float | None = REQUEST_SECONDS) -> AsyncIterator[None]:
-        """Turns a failure, or no answer in time, into one line."""
+        """Turns a failure, or no answer in time, into one line. It is a `BusError` if trying again may help."""
         failed = f"cannot {action} Kafka at {','.join(self.servers)}"
         try:
             async with asyncio.timeout(seconds):
@@ -57,8 +59,17 @@ class Cluster:
         except TimeoutError as error:
             raise BusError(f"{failed}: it does not answer") from error
         except (KafkaError, OSError) as error:
-            cause = "no broker answers there" if "Unable to bootstrap" in str(error) else str(error) or repr(error)
-            raise BusError(f"{failed}: {cause}") from error
+            raise await self._explain(failed, error) from error
+
+    async def _explain(self, failed: str, error: Exception) -> MusterError:
+        if resource := missing_right(error):
+            lack = f"{self.security.who} lacks a right to {resource}"
+            return MusterError(f"{failed}: {lack}. `muster pool create --print` lists what each role needs")
+        if "Unable to bootstrap" not in str(error):
+            return BusError(f"{failed}: {str(error) or repr(error)}")
+        if reason := await refusal(self.servers, self.security):
+            return MusterError(f"{failed}: {reason}")
+        return BusError(f"{failed}: no broker answers there")
 
     @asynccontextmanager
     async def admin(self) -> AsyncIterator[AIOKafkaAdminClient]:

@@ -65,8 +65,9 @@ class Topics:
         self._seen.update(topic for topic in missing if topic not in self._refusals)
 
     def _lack(self, topic: Topic) -> MusterError:
+        name, who = self._cluster.name(topic), self._cluster.security.who
         return MusterError(
-            f"the topic {self._cluster.name(topic)} does not exist, or {self._cluster.security.who} has no right to it, "
+            f"the topic {name} does not exist, or {who} has no right to it, "
             f"and Kafka refuses to create it ({self._refusals[topic]}): see `muster pool create --print`"
         )
 
