@@ -71,6 +71,10 @@ class Catalog:
         fastavro.schemaless_writer(stream, schema, fields, disable_tuple_notation=True)
         return stream.getvalue()
 
+    def header(self, name: str) -> bytes:
+        """What a record of the newest version begins with."""
+        return self._headers[self._newest(name)]
+
     def name_of(self, payload: bytes) -> str:
         """The record that the header announces."""
         header = payload[:HEADER_BYTES]

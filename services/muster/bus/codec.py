@@ -1,11 +1,14 @@
 """Between the model and the bytes on each topic."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 import msgspec
 
-from muster.bus.catalog import MARKER, Catalog, Undecodable, UnknownSchema, schema_folder
+from muster.bus.avro.reading import UNUSUAL, body_reader
+from muster.bus.avro.writing import body_writer
+from muster.bus.catalog import HEADER_BYTES, MARKER, Catalog, Undecodable, UnknownSchema, schema_folder
 from muster.bus.interface import Outgoing
 from muster.bus.records import AnswerRecord, AppStateRecord, Envelope
 from muster.model import limits
@@ -50,7 +53,7 @@ def decode_input(payload: bytes) -> Input | BadInput:
 
 
 def encode_event(event: Event) -> bytes:
-    payload = _catalog.encode(event)
+    payload = _encode(event)
     if len(payload) > limits.EVENT_BYTES:
         name = type(event).__name__
         raise EventTooLarge(f"the event {name} of {len(payload):,} bytes is past the limit of {limits.EVENT_BYTES:,}")
@@ -58,23 +61,27 @@ def encode_event(event: Event) -> bytes:
 
 
 def decode_event(payload: bytes) -> Event:
-    name, fields = _catalog.decode(payload)
-    if name not in EVENT_TYPES:
+    return _decode(payload, _kind_of_event(payload[:HEADER_BYTES]))
+
+
+@functools.cache
+def _kind_of_event(header: bytes) -> type[Event]:
+    if (name := _catalog.name_of(header)) not in EVENT_TYPES:
         raise Undecodable(f"the Avro record {name} is not an event")
-    return _convert(fields, EVENT_TYPES[name])
+    return EVENT_TYPES[name]
 
 
 def encode_envelope(envelope: Envelope) -> bytes:
-    return _catalog.encode(envelope)
+    return _encode(envelope)
 
 
 def decode_envelope(payload: bytes) -> Envelope:
-    return _convert(_catalog.decode(payload)[1], Envelope)
+    return _decode(payload, Envelope)
 
 
 def encode_outputs(entries: Iterable[Entry], as_json: bool = False) -> list[Outgoing]:
     """What these entries put on app-states and answers."""
-    encode = msgspec.json.encode if as_json else _catalog.encode
+    encode = msgspec.json.encode if as_json else _encode
     outputs = []
     for seq, time, _, event in entries:
         if isinstance(event, AppStateChanged):
@@ -95,15 +102,38 @@ def decode_answer(payload: bytes) -> AnswerRecord:
 def _decode_output(payload: bytes, kind: type[R], topic: Topic) -> R:
     try:
         if payload.startswith(MARKER):
-            return _convert(_catalog.decode(payload)[1], kind)
+            return _decode(payload, kind)
         return msgspec.json.decode(payload, type=kind)
     except (Undecodable, msgspec.DecodeError) as error:
         raise MusterError(f"a record on {topic} cannot be read: {error}") from error
 
 
-def _convert(fields: object, kind: type[R]) -> R:
+@functools.cache
+def _writer(kind: type[Record]) -> tuple[bytes, Callable[[Record], bytes]]:
+    return _catalog.header(kind.__name__), body_writer(kind)
+
+
+def _encode(record: Record) -> bytes:
+    header, write = _writer(type(record))
+    return header + write(record)
+
+
+@functools.cache
+def _reader(kind: type[R]) -> tuple[bytes, Callable[[bytes, int], tuple[R, int]]]:
+    return _catalog.header(kind.__name__), body_reader(kind)
+
+
+def _decode(payload: bytes, kind: type[R]) -> R:
+    header, read = _reader(kind)
+    if payload.startswith(header):
+        try:
+            record, end = read(payload, HEADER_BYTES)
+            if end == len(payload):
+                return record
+        except UNUSUAL:
+            pass  # fastavro reads it, or says what is wrong with it.
     try:
-        return msgspec.convert(fields, kind)
+        return msgspec.convert(_catalog.decode(payload)[1], kind)
     except msgspec.ValidationError as error:
         raise Undecodable(f"the record is no {kind.__name__} that this version knows: {error}") from error
 

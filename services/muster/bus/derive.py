@@ -34,12 +34,28 @@ def derive_schema(kind: type[Record]) -> dict[str, Json]:
     return {"type": "record", "namespace": NAMESPACE, **schema}
 
 
-def _type(info: types.Type, defined: set[str]) -> Json:
-    match info:
-        case types.Metadata():
-            return _type(info.type, defined)
+def bare(info: types.Type) -> types.Type:
+    """Without its annotations."""
+    return bare(info.type) if isinstance(info, types.Metadata) else info
+
+
+def branches(union: types.UnionType, field: types.Field | None) -> list[types.Type]:
+    """In the schema's order. Avro wants a field's default to be of its first branch."""
+    if field is None:
+        return list(union.types)
+    null_first = field.required or _default(field) is None
+    return sorted(union.types, key=lambda branch: isinstance(bare(branch), types.NoneType) != null_first)
+
+
+def _default(field: types.Field) -> Json:
+    default = field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
+    return json.loads(msgspec.json.encode(default))
+
+
+def _type(info: types.Type, defined: set[str], field: types.Field | None = None) -> Json:
+    match info := bare(info):
         case types.UnionType():
-            return [_type(branch, defined) for branch in info.types]
+            return [_type(branch, defined) for branch in branches(info, field)]
         case types.ListType() | types.VarTupleType():
             return {"type": "array", "items": _type(info.item_type, defined)}
         case types.DictType():
@@ -65,14 +81,9 @@ def _record(info: types.StructType, defined: set[str]) -> Json:
 
 
 def _field(field: types.Field, defined: set[str]) -> Json:
-    schema = {"name": field.encode_name, "type": _type(field.type, defined), "doc": _doc(field.type)}
+    schema = {"name": field.encode_name, "type": _type(field.type, defined, field), "doc": _doc(field.type)}
     if not field.required:
-        default = field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
-        schema["default"] = json.loads(msgspec.json.encode(default))
-    if isinstance(schema["type"], list):
-        # Avro wants a union's default to be of its first branch.
-        null_first = schema.get("default") is None
-        schema["type"].sort(key=lambda branch: (branch == "null") != null_first)
+        schema["default"] = _default(field)
     return schema
 
 

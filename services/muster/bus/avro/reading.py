@@ -1,0 +1,170 @@
+"""From an Avro body to its record, by a function that is written for each class, as `dataclasses` writes `__init__`.
+
+The source is made from the model's own classes alone. It reads what `writing` writes, and raises on anything else.
+"""
+
+import functools
+import itertools
+import struct
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from msgspec import inspect as types
+
+from muster.bus.derive import bare, branches
+from muster.model.base import Record
+
+R = TypeVar("R", bound=Record)
+Lines = Iterator[str]
+
+UNUSUAL = (LookupError, ValueError, RecursionError, struct.error)
+"""What a reader raises for bytes that are damaged, or valid in a way that it does not know."""
+
+
+def _long_tail(data: bytes, at: int, zigzag: int) -> tuple[int, int]:
+    """From the fourth byte on."""
+    for shift in range(21, 70, 7):
+        byte = data[at]
+        at += 1
+        zigzag |= (byte & 127) << shift
+        if byte < 128 and not zigzag >> 64:
+            return zigzag, at
+    raise ValueError("past the range of a long")
+
+
+def _length(data: bytes, at: int) -> tuple[int, int]:
+    """A length or a count that takes more than one byte."""
+    zigzag = 0
+    for shift in range(0, 35, 7):
+        zigzag |= (data[at] & 127) << shift
+        at += 1
+        if data[at - 1] < 128:
+            break
+    if zigzag & 1 or zigzag >> 1 > len(data):
+        raise ValueError("no length")
+    return zigzag >> 1, at
+
+
+@functools.cache
+def body_reader(kind: type[R]) -> Callable[[bytes, int], tuple[R, int]]:
+    """It takes the bytes and where the body begins, and gives the record and where the body ends."""
+    writer = _SourceWriter()
+    body = _indented(writer.record(types.type_info(kind), "record"))
+    source = "\n".join(["def read(data, at):", *body, "    return record, at"])
+    exec(compile(source, f"<reader of {kind.__name__}>", "exec"), writer.names)
+    read: Callable[[bytes, int], tuple[R, int]] = writer.names["read"]
+    return read
+
+
+def _indented(lines: Lines) -> Lines:
+    return ("    " + line for line in lines)
+
+
+class _SourceWriter:
+    """Each method gives lines that read from `data[at:]` into the variable `target`, and move `at` on."""
+
+    def __init__(self) -> None:
+        self.names: dict[str, Any] = {
+            "long_tail": _long_tail,
+            "length": _length,
+            "double": struct.Struct("<d").unpack_from,
+            "body_reader": body_reader,
+        }
+        self._numbers = itertools.count()
+        self._open: list[type] = []
+
+    def _variable(self) -> str:
+        return f"v{next(self._numbers)}"
+
+    def _constant(self, value: object) -> str:
+        self.names[name := self._variable()] = value
+        return name
+
+    def value(self, info: types.Type, target: str, field: types.Field | None = None) -> Lines:
+        match info := bare(info):
+            case types.NoneType():
+                yield f"{target} = None"
+            case types.BoolType():
+                yield f"{target} = (False, True)[data[at]]; at += 1"
+            case types.IntType():
+                yield from self._long(target)
+            case types.FloatType():
+                yield f"({target},) = double(data, at); at += 8"
+            case types.BytesType():
+                yield from self._bytes(target, "{}")
+            case types.StrType():
+                yield from self._bytes(target, "{}.decode()")
+            case types.EnumType():
+                yield from self._word(target, list(info.cls))
+            case types.LiteralType():
+                yield from self._word(target, list(info.values))
+            case types.UnionType():
+                yield from self._union(branches(info, field), target)
+            case types.ListType() | types.VarTupleType():
+                yield from self._array(info, target)
+            case types.DictType():
+                yield from self._map(info, target)
+            case _:
+                yield from self.record(info, target)
+
+    def record(self, info: types.Type, target: str) -> Lines:
+        assert isinstance(info, types.StructType)
+        kind = self._constant(info.cls)
+        if info.cls in self._open:
+            yield f"{target}, at = body_reader({kind})(data, at)"
+            return
+        self._open.append(info.cls)
+        variables = {field.name: self._variable() for field in info.fields}
+        for field in info.fields:
+            yield from self.value(field.type, variables[field.name], field)
+        yield f"{target} = {kind}({', '.join(f'{name}={variable}' for name, variable in variables.items())})"
+        self._open.pop()
+
+    def _long(self, target: str) -> Lines:
+        yield "n = data[at]"
+        yield "if n < 128: at += 1"
+        yield "elif (second := data[at + 1]) < 128: n += second * 128 - 128; at += 2"
+        yield "elif (third := data[at + 2]) < 128: n += second * 128 + third * 16384 - 16512; at += 3"
+        yield "else: n, at = long_tail(data, at + 3, n + second * 128 + third * 16384 - 2113664)"
+        yield f"{target} = ~(n >> 1) if n & 1 else n >> 1"
+
+    def _count(self, target: str) -> Lines:
+        yield f"{target} = data[at]"
+        yield f"if {target} & 129: {target}, at = length(data, at)"
+        yield f"else: {target} >>= 1; at += 1"
+
+    def _bytes(self, target: str, form: str) -> Lines:
+        # A slice past the end is short and raises nothing, but it leaves `at` past the end, which the caller checks.
+        yield from self._count("n")
+        yield f"{target} = {form.format('data[at:(at := at + n)]')}"
+
+    def _word(self, target: str, words: list[Any]) -> Lines:
+        yield from self._bytes(target, self._constant({word.encode(): word for word in words}) + "[{}]")
+
+    def _union(self, options: list[types.Type], target: str) -> Lines:
+        yield "n = data[at]; at += 1"
+        for number, option in enumerate(options):
+            yield f"{'elif' if number else 'if'} n == {2 * number}:"
+            yield from _indented(self.value(option, target))
+        yield "else: raise ValueError('no branch')"
+
+    def _array(self, info: types.ListType | types.VarTupleType, target: str) -> Lines:
+        item = self._variable()
+        yield f"{target} = []"
+        yield from self._block(itertools.chain(self.value(info.item_type, item), [f"{target}.append({item})"]))
+        if isinstance(info, types.VarTupleType):
+            yield f"{target} = tuple({target})"
+
+    def _map(self, info: types.DictType, target: str) -> Lines:
+        key, value = self._variable(), self._variable()
+        yield f"{target} = {{}}"
+        entry = self.value(info.key_type, key), self.value(info.value_type, value), [f"{target}[{key}] = {value}"]
+        yield from self._block(itertools.chain(*entry))
+
+    def _block(self, item: Lines) -> Lines:
+        yield "if data[at]:"
+        yield from _indented(self._count("n"))
+        yield "    for _ in range(n):"
+        yield from _indented(_indented(item))
+        yield "    if data[at]: raise ValueError('a second block')"
+        yield "at += 1"
