@@ -49,7 +49,7 @@ def test_the_views_equal_the_outcome_at_each_moment_and_remember_the_queues_of_a
 
     with views.open() as source:
         for until, _, outcome in run.moments[:-1]:
-            past = {row.queue: queue_outcome(row) for row in source.queues_at(until)}
+            past = {row.queue: queue_outcome(row) for row in source.queues(until)}
             assert json.loads(json.dumps(past)) == outcome["queues"], until
 
 

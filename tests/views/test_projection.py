@@ -137,7 +137,7 @@ def test_nodes_and_queues_go_and_come_back(story, told):
     assert views.outcome()["nodes"] == {"n2": {"allocated": {}, "capacity": CORE, "cordoned": True}}
     assert views.outcome()["queues"]["root.a"]["max"] == {"vcore": 0}
     with views.open() as source:
-        trees = [[row.queue for row in source.queues_at(time)] for time in (-1, SECOND - 1, SECOND, 2 * SECOND)]
+        trees = [[row.queue for row in source.queues(time)] for time in (-1, SECOND - 1, SECOND, 2 * SECOND)]
     assert trees == [[], ["root", "root.a"], ["root"], ["root", "root.a"]]
 
 

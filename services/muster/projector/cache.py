@@ -3,10 +3,11 @@
 from collections import OrderedDict
 from typing import Any, Generic, TypeVar
 
-from msgspec.structs import asdict
+from msgspec.structs import astuple
 from sqlalchemy import Connection, bindparam, select
 
-from muster.views.database import ViewsError, upsert
+from muster.projector.writing import History, TableWriter
+from muster.views.database import ViewsError
 from muster.views.rows import Row
 from muster.views.tables import View
 
@@ -23,8 +24,10 @@ class RowCache(Generic[R]):
     connection: Connection
     """That of the transaction in progress."""
 
-    def __init__(self, view: View[R], capacity: int) -> None:
+    def __init__(self, view: View[R], capacity: int, history: History | None = None) -> None:
         self._view = view
+        self._writer = TableWriter(view)
+        self._history = history
         self._capacity = capacity
         self._lookup = select(view.table).where(*(column == bindparam(column.name) for column in view.key))
         self._changed: dict[Key, R] = {}
@@ -32,14 +35,18 @@ class RowCache(Generic[R]):
 
     def put(self, key: Key, row: R) -> R:
         self._changed[key] = row
+        if self._history:
+            self._history.touched[key] = row
         return row
+
+    def peek(self, key: Key) -> R | None:
+        """The row, only to be read."""
+        return self._changed.get(key) or self._written.get(key) or self._load(key)
 
     def find(self, key: Key) -> R | None:
         """The row, to be changed in place."""
-        row = self._changed.get(key)
-        if row is None and (row := self._written.get(key) or self._load(key)) is not None:
-            self._changed[key] = row
-        return row
+        row = self.peek(key)
+        return row and self.put(key, row)
 
     def edit(self, key: Key) -> R:
         row = self.find(key)
@@ -57,12 +64,13 @@ class RowCache(Generic[R]):
         return [self._view.read(row) for row in found.mappings()]
 
     def write(self) -> None:
-        if not self._changed:
-            return
-        self.connection.execute(upsert(self.connection, self._view), [asdict(row) for row in self._changed.values()])
-        for key, row in self._changed.items():
-            self._written[key] = row
-            self._written.move_to_end(key)
+        for row in self._changed.values():
+            self._writer.add(*astuple(row))
+        self._writer.write(self.connection)
+        if self._capacity:
+            for key, row in self._changed.items():
+                self._written[key] = row
+                self._written.move_to_end(key)
         self._changed.clear()
         while len(self._written) > self._capacity:
             self._written.popitem(last=False)

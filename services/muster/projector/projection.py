@@ -13,6 +13,7 @@ from muster.model.reservations import ReservationState
 from muster.model.states import ENDED_STATES, PREEMPTIONS, AllocationState, Fate, GangPhase
 from muster.projector.cache import CACHED_ROWS, R, RowCache
 from muster.projector.queues import QueueBooks
+from muster.projector.writing import History, TableWriter
 from muster.views import rows, tables
 from muster.views.rows import AllocationRow, AskRow
 
@@ -22,46 +23,65 @@ class Projection:
 
     def __init__(self, cached_rows: int = CACHED_ROWS) -> None:
         self._caches: list[RowCache[Any]] = []
-        self._queues = QueueBooks(self._cache(tables.QUEUES, cached_rows), self._cache(tables.QUEUE_USAGE, 0))
-        self._nodes = self._cache(tables.NODES, cached_rows)
-        self._apps = self._cache(tables.APPS, cached_rows)
-        self._app_states = self._cache(tables.APP_STATES, 0)
-        self._asks = self._cache(tables.ASKS, cached_rows)
+        self._writers: list[TableWriter] = []
+        self._histories: list[History] = []
+        queues = self._cache(tables.QUEUES, cached_rows)
+        self._queues = QueueBooks(queues, self._writer(tables.QUEUE_USAGE), self._history(tables.QUEUE_DEFINITIONS))
+        self._nodes = self._cache(tables.NODES, cached_rows, self._history(tables.NODE_USAGE))
+        self._node_definitions = self._history(tables.NODE_DEFINITIONS)
+        self._apps = self._cache(tables.APPS, cached_rows, self._history(tables.APP_HISTORY))
+        self._app_states = self._writer(tables.APP_STATES)
+        self._asks = self._cache(tables.ASKS, cached_rows, self._history(tables.ASK_HISTORY))
         self._allocations = self._cache(tables.ALLOCATIONS, cached_rows)
         self._lines = self._cache(tables.LINES, 0)
         self._line_reasons = self._cache(tables.LINE_REASONS, 0)
         self._line_stays = self._cache(tables.LINE_STAYS, cached_rows)
-        self._reservations = self._cache(tables.RESERVATIONS, cached_rows)
+        self._reservations = self._cache(tables.RESERVATIONS, cached_rows, self._history(tables.RESERVATION_HISTORY))
         self._seq = self._time = self._cause = 0
 
-    def _cache(self, view: tables.View[R], capacity: int) -> RowCache[R]:
-        cache = RowCache(view, capacity)
-        self._caches.append(cache)
+    def _cache(self, view: tables.View[R], capacity: int, history: History | None = None) -> RowCache[R]:
+        self._caches.append(cache := RowCache(view, capacity, history))
         return cache
+
+    def _writer(self, view: tables.View[Any]) -> TableWriter:
+        self._writers.append(writer := TableWriter(view))
+        return writer
+
+    def _history(self, view: tables.View[Any]) -> History:
+        self._histories.append(history := History(view))
+        return history
 
     def write(self, connection: Connection, entries: Iterable[Entry]) -> None:
         for cache in self._caches:
             cache.connection = connection
         for entry in entries:
             if entry.time != self._time:
-                self._queues.settle(self._time)
+                self._settle()
             self._seq, self._time, self._cause, event = entry
             if handler := _HANDLERS.get(type(event)):
                 handler(self, event)
-        self._queues.settle(self._time)
+        self._settle()
         for cache in self._caches:
             cache.write()
+        for writer in (*self._writers, *self._histories):
+            writer.write(connection)
+
+    def _settle(self) -> None:
+        """A moment is over. If it goes on in the next batch, its rows are written again."""
+        self._queues.settle(self._time)
+        for history in self._histories:
+            history.settle(self._time)
 
     # Queues and nodes
 
     def _queue_defined(self, event: events.QueueDefined) -> None:
-        self._queues.define(event, self._time)
+        self._queues.define(event)
 
     def _queue_removed(self, event: events.QueueRemoved) -> None:
         self._queues.remove(event.queue, self._time)
 
     def _guarantee_changed(self, event: events.GuaranteeChanged) -> None:
-        self._queues.set_guarantee(event.queue, event.guaranteed, self._time)
+        self._queues.set_guarantee(event.queue, event.guaranteed)
 
     def _node_added(self, event: events.NodeAdded) -> None:
         node = rows.NodeRow(
@@ -74,18 +94,22 @@ class Projection:
             cordoned=event.cordoned,
             added_at=self._time,
         )
-        self._nodes.put(event.node, node)
+        self._node_definitions.touched[event.node] = self._nodes.put(event.node, node)
 
     def _node_updated(self, event: events.NodeUpdated) -> None:
-        node = self._nodes.edit(event.node)
+        node = self._redefine_node(event.node)
         node.capacity, node.attributes, node.responsive = event.capacity, event.attributes, event.responsive
 
     def _node_cordon_changed(self, event: events.NodeCordonChanged) -> None:
-        if node := self._nodes.find(event.node):
-            node.cordoned = event.cordoned
+        if self._nodes.peek(event.node):
+            self._redefine_node(event.node).cordoned = event.cordoned
 
     def _node_removed(self, event: events.NodeRemoved) -> None:
-        self._nodes.edit(event.node).removed_at = self._time
+        self._redefine_node(event.node).removed_at = self._time
+
+    def _redefine_node(self, name: str) -> rows.NodeRow:
+        node = self._node_definitions.touched[name] = self._nodes.edit(name)
+        return node
 
     # Reservations
 
@@ -140,7 +164,7 @@ class Projection:
                 pending = 0 if ask.placeholder else ask.pending
                 self._queues.count(app.queue, ask.size, allocated=-ask.allocated, pending=-pending)
                 self._queues.count(event.queue, ask.size, allocated=ask.allocated, pending=pending)
-        app.queue, app.reservation = event.queue, event.reservation
+        app.queue, app.reservation, app.moved_at = event.queue, event.reservation, self._time
 
     def _allowances_changed(self, event: events.AllowancesChanged) -> None:
         self._apps.edit(event.submission).allowances = event.allowances
@@ -151,16 +175,9 @@ class Projection:
         app.result, app.failure = event.result, event.failure
         if event.state in ENDED_STATES:
             app.ended_at = self._time
-        change = rows.AppStateRow(
-            submission=event.submission,
-            seq=self._seq,
-            time=self._time,
-            cause=self._cause,
-            state=event.state,
-            previous=event.previous,
-            reason=event.reason,
+        self._app_states.add(
+            event.submission, self._seq, self._time, self._cause, event.state, event.previous, event.reason
         )
-        self._app_states.put(self._seq, change)
 
     def _gang_phase_changed(self, event: events.GangPhaseChanged) -> None:
         app = self._apps.edit(event.submission)

@@ -9,7 +9,8 @@ from muster.model.quantities import Amounts, add
 from muster.model.queues import parent_path
 from muster.model.reservations import shown_path
 from muster.projector.cache import RowCache
-from muster.views.rows import QueueRow, QueueUsageRow
+from muster.projector.writing import History, TableWriter
+from muster.views.rows import QueueRow
 
 
 class QueueBooks:
@@ -18,12 +19,14 @@ class QueueBooks:
     The leaf of a reservable queue's unreserved applications has no row: they are counted in that queue itself.
     """
 
-    def __init__(self, queues: RowCache[QueueRow], usage: RowCache[QueueUsageRow]) -> None:
+    def __init__(self, queues: RowCache[QueueRow], usage: TableWriter, definitions: History) -> None:
         self._queues = queues
         self._usage = usage
+        self._definitions = definitions
+        self._touched: dict[str, QueueRow] = {}
         self._changes: defaultdict[str, tuple[Amounts, Amounts]] = defaultdict(lambda: ({}, {}))
 
-    def define(self, event: QueueDefined, time: int) -> None:
+    def define(self, event: QueueDefined) -> None:
         spec = event.spec
         if _is_hidden(spec.path):
             return
@@ -41,23 +44,23 @@ class QueueBooks:
             spec=spec,
             plan_capacity=(known_capacity or {}) if spec.plan else None,
         )
-        self._record(self._queues.put(spec.path, queue), time)
+        self._touched[spec.path] = self._definitions.touched[spec.path] = self._queues.put(spec.path, queue)
 
-    def set_guarantee(self, path: str, guaranteed: Amounts, time: int) -> None:
+    def set_guarantee(self, path: str, guaranteed: Amounts) -> None:
         if not _is_hidden(path):
             queue = self._queues.edit(path)
             queue.guaranteed, queue.spec = guaranteed, replace(queue.spec, guaranteed=guaranteed)
-            self._record(queue, time)
+            self._touched[path] = self._definitions.touched[path] = queue
 
     def resize_plan(self, path: str, capacity: Amounts) -> None:
-        self._queues.edit(path).plan_capacity = capacity
+        queue = self._definitions.touched[path] = self._queues.edit(path)
+        queue.plan_capacity = capacity
 
     def remove(self, path: str, time: int) -> None:
         if _is_hidden(path):
             return
-        queue = self._queues.edit(path)
+        queue = self._touched[path] = self._queues.edit(path)
         queue.removed_at = time
-        self._record(queue, time)
 
     def count(self, leaf: str, size: Amounts, *, allocated: int, pending: int) -> None:
         allocated_change, pending_change = self._changes[leaf]
@@ -71,7 +74,7 @@ class QueueBooks:
 
         Changes that cancel out still leave a row. Otherwise the rows would depend on where a batch happened to end.
         """
-        touched: dict[str, QueueRow] = {}
+        touched = self._touched
         for leaf, (allocated, pending) in self._changes.items():
             path: str | None = leaf
             while path:
@@ -81,19 +84,9 @@ class QueueBooks:
                 path = queue.parent
         self._changes.clear()
         for queue in touched.values():
-            self._record(queue, time)
-
-    def _record(self, queue: QueueRow, time: int) -> None:
-        usage = QueueUsageRow(
-            queue=queue.queue,
-            time=time,
-            allocated=dict(queue.allocated),
-            pending=dict(queue.pending),
-            guaranteed=queue.guaranteed,
-            max=queue.max,
-            removed=queue.removed_at is not None,
-        )
-        self._usage.put((queue.queue, time), usage)
+            removed = queue.removed_at is not None
+            self._usage.add(queue.queue, time, queue.allocated, queue.pending, queue.guaranteed, queue.max, removed)
+        touched.clear()
 
 
 def _is_hidden(path: str) -> bool:

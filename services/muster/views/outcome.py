@@ -8,9 +8,9 @@ from muster.views.queries import Views
 from muster.views.rows import AppRow
 
 
-def explanations(views: Views, apps: Sequence[AppRow]) -> defaultdict[int, dict[str, str]]:
+def explanations(views: Views, apps: Sequence[AppRow], at: int | None = None) -> defaultdict[int, dict[str, str]]:
     """By submission and then by ask, why it waits."""
     sentences: defaultdict[int, dict[str, str]] = defaultdict(dict)
-    for submission, ask, placeholder, reason in views.waiting([app.submission for app in apps]):
+    for submission, ask, placeholder, reason in views.waiting([app.submission for app in apps], at):
         sentences[submission][f"{ask} (placeholders)" if placeholder else ask] = explain(reason)
     return sentences

@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from sqlalchemy import Column, ColumnElement, Connection, Select, exists, func, or_, select
+import msgspec
+from sqlalchemy import Connection, FromClause, Select, exists, func, or_, select
 
 from muster.model.details import WaitReason
+from muster.model.queues import ROOT
 from muster.model.reservations import ReservationState
 from muster.model.states import AllocationState, AppState
 from muster.views import rows
 from muster.views.database import Database, ViewsError, read_position
+from muster.views.past import as_of
 from muster.views.tables import (
     ALLOCATIONS,
     APP_STATES,
@@ -29,7 +32,6 @@ from muster.views.tables import (
 )
 
 R = TypeVar("R", bound=rows.Row)
-Condition = ColumnElement[bool]
 
 PAGE_ROWS = 10_000
 """The most rows in one page."""
@@ -91,7 +93,7 @@ class ReservationFilter:
 
 
 class Waiting(NamedTuple):
-    """Why an ask waits now."""
+    """Why an ask waits."""
 
     submission: int
     ask: str
@@ -105,6 +107,13 @@ class Wait(NamedTuple):
     since: int
     until: int | None
     reason: WaitReason
+
+
+class Span(NamedTuple):
+    """The times of the first and the last event."""
+
+    first: int
+    last: int
 
 
 @contextmanager
@@ -134,130 +143,154 @@ def read_views(database: Database, pool: str) -> Iterator["Views"]:
 
 
 class Views:
-    """The views at one position, whatever the projector commits meanwhile."""
+    """The views at one position, whatever the projector commits meanwhile.
+
+    With `at`, a read gives what it would have given once everything at that time had happened.
+    """
 
     def __init__(self, connection: Connection, position: rows.PositionRow) -> None:
-        self._connection = connection
+        self.connection = connection
         self.position = position
 
-    def queues(self) -> list[rows.QueueRow]:
+    def span(self) -> Span | None:
+        """None for a log without events."""
+        if not self.position.seq:
+            return None
+        # A log begins by defining its queues.
+        first = self.connection.scalar(select(func.min(QUEUE_USAGE.c.time)).where(QUEUE_USAGE.c.queue == ROOT))
+        return Span(self.position.time if first is None else first, self.position.time)
+
+    def queues(self, at: int | None = None) -> list[rows.QueueRow]:
         """Those that exist, each after its parent. A pool's limit on queues bounds the list."""
-        found = self._all(QUEUES, select(QUEUES.table).where(QUEUES.c.removed_at.is_(None)))
+        queues = as_of(QUEUES, at)
+        found = self.all(QUEUES, select(queues).where(queues.c.removed_at.is_(None)))
         return sorted(found, key=lambda row: row.queue.split("."))
 
-    def lineage(self, queue: str) -> list[rows.QueueRow]:
-        """Of a queue and its ancestors, those that exist now."""
+    def lineage(self, queue: str, at: int | None = None) -> list[rows.QueueRow]:
+        """Of a queue and its ancestors, those that exist."""
+        queues = as_of(QUEUES, at)
         names = list(accumulate(queue.split("."), lambda parent, name: f"{parent}.{name}"))
-        return self._all(QUEUES, select(QUEUES.table).where(QUEUES.c.queue.in_(names), QUEUES.c.removed_at.is_(None)))
+        return self.all(QUEUES, select(queues).where(queues.c.queue.in_(names), queues.c.removed_at.is_(None)))
 
-    def queues_at(self, time: int) -> list[rows.QueueUsageRow]:
-        """The queues as they were once everything at `time` had happened."""
-        past = QUEUE_USAGE.table.alias()
-        latest = select(func.max(past.c.time)).where(past.c.queue == QUEUES.c.queue, past.c.time <= time)
-        is_latest = (QUEUE_USAGE.c.queue == QUEUES.c.queue) & (QUEUE_USAGE.c.time == latest.scalar_subquery())
-        query = select(QUEUE_USAGE.table).join_from(QUEUES.table, QUEUE_USAGE.table, is_latest)
-        return sorted(self._all(QUEUE_USAGE, query.where(~QUEUE_USAGE.c.removed)), key=lambda row: row.queue.split("."))
-
-    def queue_usage(self, queue: str, paging: Paging = FIRST_PAGE) -> Page[rows.QueueUsageRow]:
+    def queue_usage(self, queue: str, paging: Paging = FIRST_PAGE, at: int | None = None) -> Page[rows.QueueUsageRow]:
         """Its key is the time."""
-        return self._page(QUEUE_USAGE, [QUEUE_USAGE.c.queue == queue], paging)
+        return self.page(QUEUE_USAGE, _up_to(QUEUE_USAGE, at).where(QUEUE_USAGE.c.queue == queue), paging)
 
-    def nodes(self, paging: Paging = FIRST_PAGE) -> Page[rows.NodeRow]:
-        """Those in the pool now, by name."""
-        return self._page(NODES, [NODES.c.removed_at.is_(None)], paging)
+    def nodes(self, paging: Paging = FIRST_PAGE, at: int | None = None) -> Page[rows.NodeRow]:
+        """Those in the pool, by name."""
+        nodes = as_of(NODES, at)
+        return self.page(NODES, select(nodes).where(nodes.c.removed_at.is_(None)), paging)
 
-    def apps(self, which: AppFilter, paging: Paging = FIRST_PAGE) -> Page[rows.AppRow]:
+    def apps(self, which: AppFilter, paging: Paging = FIRST_PAGE, at: int | None = None) -> Page[rows.AppRow]:
         """In the order of submission."""
-        return self._page(APPS, _app_conditions(which), paging)
+        return self.page(APPS, _apps(which, at), paging)
 
-    def count_apps(self, which: AppFilter) -> int:
-        query = select(func.count()).select_from(APPS.table).where(*_app_conditions(which))
-        return self._connection.execute(query).scalar_one()
+    def count_apps(self, which: AppFilter, at: int | None = None) -> int:
+        return self.connection.execute(select(func.count()).select_from(_apps(which, at).subquery())).scalar_one()
 
-    def app_states(self, submission: int, paging: Paging = FIRST_PAGE) -> Page[rows.AppStateRow]:
-        return self._page(APP_STATES, [APP_STATES.c.submission == submission], paging)
+    def count_apps_by_state(self, which: AppFilter, at: int | None = None) -> dict[AppState, int]:
+        """Without the states that none is in."""
+        state = _apps(which, at).subquery().c.state
+        counts = self.connection.execute(select(state, func.count()).group_by(state))
+        return {AppState(name): count for name, count in counts}
 
-    def asks(self, submission: int, paging: Paging = FIRST_PAGE) -> Page[rows.AskRow]:
-        return self._page(ASKS, [ASKS.c.submission == submission], paging)
+    def app_states(self, submission: int, paging: Paging = FIRST_PAGE, at: int | None = None) -> Page[rows.AppStateRow]:
+        return self.page(APP_STATES, _up_to(APP_STATES, at).where(APP_STATES.c.submission == submission), paging)
 
-    def allocations(self, which: AllocationFilter, paging: Paging = FIRST_PAGE) -> Page[rows.AllocationRow]:
-        conditions = _given(
-            ALLOCATIONS,
+    def asks(self, submission: int, paging: Paging = FIRST_PAGE, at: int | None = None) -> Page[rows.AskRow]:
+        return self.page(ASKS, _matching(as_of(ASKS, at), submission=submission), paging)
+
+    def allocations(
+        self, which: AllocationFilter, paging: Paging = FIRST_PAGE, at: int | None = None
+    ) -> Page[rows.AllocationRow]:
+        query = _matching(
+            as_of(ALLOCATIONS, at),
+            states=which.states,
             placement=which.placement,
             submission=which.submission,
             node=which.node,
             placeholder=which.placeholder,
         )
-        if which.states:
-            conditions.append(ALLOCATIONS.c.state.in_(which.states))
-        return self._page(ALLOCATIONS, conditions, paging)
+        return self.page(ALLOCATIONS, query, paging)
 
-    def reservations(self, which: ReservationFilter, paging: Paging = FIRST_PAGE) -> Page[rows.ReservationRow]:
+    def reservations(
+        self, which: ReservationFilter, paging: Paging = FIRST_PAGE, at: int | None = None
+    ) -> Page[rows.ReservationRow]:
         """By id."""
-        conditions = _given(RESERVATIONS, reservation=which.reservation, owner=which.user)
-        if which.queue is not None:
-            conditions.append(_in_subtree(RESERVATIONS.c.queue, which.queue))
-        if which.states:
-            conditions.append(RESERVATIONS.c.state.in_(which.states))
-        return self._page(RESERVATIONS, conditions, paging)
+        source = as_of(RESERVATIONS, at)
+        query = _matching(source, which.queue, which.states, reservation=which.reservation, owner=which.user)
+        return self.page(RESERVATIONS, query, paging)
 
-    def waiting(self, submissions: Collection[int]) -> list[Waiting]:
-        """The present reasons of up to a page of applications."""
+    def waiting(self, submissions: Collection[int], at: int | None = None) -> list[Waiting]:
+        """The reasons of up to a page of applications."""
+        asks, lines = as_of(ASKS, at), as_of(LINES, at)
         query = (
-            select(ASKS.c.submission, ASKS.c.ask, ASKS.c.placeholder, LINES.table)
-            .join_from(ASKS.table, LINES.table, ASKS.c.line == LINES.c.line)
-            .where(ASKS.c.submission.in_(submissions))
-            .order_by(ASKS.c.ask_id)
+            select(asks.c.submission, asks.c.ask, asks.c.placeholder, lines.c.reason)
+            .join_from(asks, lines, asks.c.line == lines.c.line)
+            .where(asks.c.submission.in_(submissions))
+            .order_by(asks.c.ask_id)
         )
         return [
-            Waiting(row["submission"], row["ask"], row["placeholder"], LINES.read(row).reason)
-            for row in self._connection.execute(query).mappings()
+            Waiting(submission, ask, placeholder, msgspec.convert(reason, WaitReason))
+            for submission, ask, placeholder, reason in self.connection.execute(query)
         ]
 
-    def waits(self, ask_id: int) -> list[Wait]:
+    def waits(self, ask_id: int, at: int | None = None) -> list[Wait]:
         """Every reason that an ask has waited for, oldest first."""
         stays = select(LINE_STAYS.table).where(LINE_STAYS.c.ask_id == ask_id).order_by(LINE_STAYS.c.joined_seq)
-        return [wait for stay in self._all(LINE_STAYS, stays) for wait in self._waits_during(stay)]
+        waits = [wait for stay in self.all(LINE_STAYS, stays) for wait in self._waits_during(stay)]
+        if at is None:
+            return waits
+        begun = (wait for wait in waits if wait.since <= at)
+        return [wait if wait.until is not None and wait.until <= at else wait._replace(until=None) for wait in begun]
 
     def _waits_during(self, stay: rows.LineStayRow) -> Iterator[Wait]:
         seq = LINE_REASONS.c.seq
         query = select(LINE_REASONS.table).where(LINE_REASONS.c.line == stay.line, seq >= stay.joined_seq)
         if stay.left_seq is not None:
             query = query.where(seq < stay.left_seq)
-        reasons = self._all(LINE_REASONS, query.order_by(seq))
+        reasons = self.all(LINE_REASONS, query.order_by(seq))
         ends = [*(row.time for row in reasons[1:]), stay.left_at]
         return (Wait(row.time, end, row.reason) for row, end in zip(reasons, ends, strict=True))
 
-    def _page(self, view: View[R], conditions: list[Condition], paging: Paging) -> Page[R]:
-        key = view.key[-1]
-        query = select(view.table).where(*conditions).order_by(key.desc() if paging.descending else key)
+    def page(self, view: View[R], query: Select[Any], paging: Paging) -> Page[R]:
+        """`query` selects rows of `view`, which are ordered by the last column of its key."""
+        name = view.key[-1].name
+        key = query.selected_columns[name]
+        query = query.order_by(key.desc() if paging.descending else key)
         if paging.after is not None:
             query = query.where(key < paging.after if paging.descending else key > paging.after)
-        found = self._all(view, query.limit(paging.limit + 1))
+        found = self.all(view, query.limit(paging.limit + 1))
         if len(found) <= paging.limit:
             return Page(found, None)
         found.pop()
-        return Page(found, Paging(paging.limit, getattr(found[-1], key.name), paging.descending))
+        return Page(found, Paging(paging.limit, getattr(found[-1], name), paging.descending))
 
-    def _all(self, view: View[R], query: Select[Any]) -> list[R]:
-        return [view.read(row) for row in self._connection.execute(query).mappings()]
-
-
-def _app_conditions(which: AppFilter) -> list[Condition]:
-    conditions = _given(APPS, app=which.app, submission=which.submission, owner=which.user)
-    if which.queue is not None:
-        conditions.append(_in_subtree(APPS.c.queue, which.queue))
-    if which.states:
-        conditions.append(APPS.c.state.in_(which.states))
-    if which.latest:
-        later = APPS.table.alias()
-        conditions.append(~exists().where(later.c.app == APPS.c.app, later.c.submission > APPS.c.submission))
-    return conditions
+    def all(self, view: View[R], query: Select[Any]) -> list[R]:
+        return [view.read(row) for row in self.connection.execute(query).mappings()]
 
 
-def _in_subtree(column: Column[str], queue: str) -> Condition:
-    return or_(column == queue, column.startswith(f"{queue}.", autoescape=True))
+def _apps(which: AppFilter, at: int | None) -> Select[Any]:
+    apps = as_of(APPS, at)
+    query = _matching(apps, which.queue, which.states, app=which.app, submission=which.submission, owner=which.user)
+    if not which.latest:
+        return query
+    later = APPS.table.alias()
+    namesake = exists().where(later.c.app == apps.c.app, later.c.submission > apps.c.submission)
+    return query.where(~(namesake if at is None else namesake.where(later.c.submitted_at <= at)))
 
 
-def _given(view: View[Any], **values: object) -> list[Condition]:
-    return [view.c[name] == value for name, value in values.items() if value is not None]
+def _matching(
+    source: FromClause, subtree: str | None = None, states: Collection[str] = (), **values: object
+) -> Select[Any]:
+    """What is None or empty matches every row."""
+    conditions = [source.c[name] == value for name, value in values.items() if value is not None]
+    if subtree is not None:
+        conditions.append(or_(source.c.queue == subtree, source.c.queue.startswith(f"{subtree}.", autoescape=True)))
+    if states:
+        conditions.append(source.c.state.in_(states))
+    return select(source).where(*conditions)
+
+
+def _up_to(view: View[Any], at: int | None) -> Select[Any]:
+    return select(view.table) if at is None else select(view.table).where(view.c.time <= at)

@@ -11,7 +11,7 @@ from muster.model.queues import QueueSpec
 from muster.model.reservations import Definition, Interval, ReservationState
 from muster.model.states import AllocationState, AppResult, AppState, EndReason, Fate, GangPhase, WaitKind
 
-SCHEMA_VERSION = 2
+SCHEMA_VERSION = 3
 """Raised with any change to a table or to what the projector writes there. Older views are then rebuilt."""
 
 
@@ -97,6 +97,7 @@ class AppRow(Row, kw_only=True):
     submitted_at: int
     changed_at: int
     ended_at: int | None = None
+    moved_at: int | None = None
 
 
 class AppStateRow(Row, kw_only=True):
@@ -200,4 +201,79 @@ class ReservationRow(Row, kw_only=True):
     reason: str | None = None
     definition: Definition | None = None
     allocation: tuple[Interval, ...] = ()
+    changed_at: int
+
+
+# Each row below holds the columns that change of a row above, from `time` until the next row with the same key.
+
+
+class QueueDefinitionRow(Row, kw_only=True):
+    queue: str
+    time: int
+    leaf: bool
+    draining: bool
+    spec: QueueSpec
+    plan_capacity: Amounts | None
+
+
+class NodeDefinitionRow(Row, kw_only=True):
+    node: str
+    time: int
+    capacity: Amounts
+    attributes: dict[str, str]
+    address: str | None
+    cordoned: bool
+    responsive: bool
+    added_at: int
+    removed_at: int | None
+
+
+class NodeUsageRow(Row, kw_only=True):
+    node: str
+    time: int
+    allocated: Amounts
+    devices: list[int]
+    allocations: int
+
+
+class AppHistoryRow(Row, kw_only=True):
+    submission: int
+    time: int
+    queue: str | None
+    reservation: str | None
+    state: AppState
+    reason: str
+    gang_phase: GangPhase | None
+    gang_restarts: int
+    allowances: tuple[Allowance, ...]
+    pending: int
+    allocated: int
+    placeholders: int
+    preempted: int
+    changed_at: int
+    moved_at: int | None
+
+
+class AskHistoryRow(Row, kw_only=True):
+    ask_id: int
+    time: int
+    pending: int
+    allocated: int
+    succeeded: int
+    failed: int
+    cancelled: int
+    cancel_reason: EndReason | None
+    line: int | None
+    joined_seq: int | None
+
+
+class ReservationHistoryRow(Row, kw_only=True):
+    reservation: str
+    time: int
+    queue: str
+    owner: str
+    state: ReservationState
+    reason: str | None
+    definition: Definition | None
+    allocation: tuple[Interval, ...]
     changed_at: int

@@ -15,14 +15,17 @@ R = TypeVar("R", bound=rows.Row)
 METADATA = MetaData()
 
 
-class AnyText(TypeDecorator[str]):
+def storable(text: str) -> str:
     """PostgreSQL refuses NUL outside JSON. Storing its picture keeps one odd name from stopping the projector."""
+    return text.replace("\0", "\N{SYMBOL FOR NULL}")
 
+
+class AnyText(TypeDecorator[str]):
     impl = Text
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and value.replace("\0", "\N{SYMBOL FOR NULL}")
+        return value and storable(value)
 
 
 # Only a key declared as INTEGER becomes SQLite's own row id, which saves an index. It has 64 bits too.
@@ -52,11 +55,13 @@ class View(Generic[R]):
 
     def __init__(self, name: str, row_type: type[R], key: Sequence[str], indexes: Sequence[Sequence[str]] = ()) -> None:
         self.row_type = row_type
-        self.table = Table(name, METADATA, *(_column(field, key) for field in msgspec.structs.fields(row_type)))
+        columns = (_column(field, key) for field in msgspec.structs.fields(row_type))
+        # Given a row id, SQLite would keep a key of several columns in an index of its own.
+        self.table = Table(name, METADATA, *columns, sqlite_with_rowid=len(key) == 1)
         self.c = self.table.c
         self.key = [self.c[column] for column in key]
-        for columns in indexes:
-            Index(f"{name}_by_{columns[0]}", *(self.c[column] for column in columns))
+        for indexed in indexes:
+            Index(f"{name}_by_{indexed[0]}", *(self.c[column] for column in indexed))
 
     def read(self, columns: RowMapping) -> R:
         return msgspec.convert({name: columns[name] for name in self.row_type.__struct_fields__}, self.row_type)
@@ -66,11 +71,23 @@ POSITION = View("log_position", rows.PositionRow, ["pool"])
 QUEUES = View("queues", rows.QueueRow, ["queue"])
 QUEUE_USAGE = View("queue_usage", rows.QueueUsageRow, ["queue", "time"])
 NODES = View("nodes", rows.NodeRow, ["node"])
-APPS = View("apps", rows.AppRow, ["submission"], [["app", "submission"], ["queue"], ["owner"], ["state"]])
+APPS = View(
+    "apps",
+    rows.AppRow,
+    ["submission"],
+    [["app", "submission"], ["queue"], ["owner"], ["state"], ["submitted_at", "submission"]],
+)
 APP_STATES = View("app_states", rows.AppStateRow, ["submission", "seq"])
 ASKS = View("asks", rows.AskRow, ["ask_id"], [["submission"]])
 ALLOCATIONS = View("allocations", rows.AllocationRow, ["placement"], [["submission"], ["node"]])
 LINES = View("lines", rows.LineRow, ["line"])
-LINE_REASONS = View("line_reasons", rows.LineReasonRow, ["line", "seq"])
+LINE_REASONS = View("line_reasons", rows.LineReasonRow, ["line", "seq"], [["line", "time", "seq"]])
 LINE_STAYS = View("line_stays", rows.LineStayRow, ["ask_id", "joined_seq"])
 RESERVATIONS = View("reservations", rows.ReservationRow, ["reservation"], [["state"]])
+
+QUEUE_DEFINITIONS = View("queue_definitions", rows.QueueDefinitionRow, ["queue", "time"])
+NODE_DEFINITIONS = View("node_definitions", rows.NodeDefinitionRow, ["node", "time"])
+NODE_USAGE = View("node_usage", rows.NodeUsageRow, ["node", "time"])
+APP_HISTORY = View("app_history", rows.AppHistoryRow, ["submission", "time"])
+ASK_HISTORY = View("ask_history", rows.AskHistoryRow, ["ask_id", "time"])
+RESERVATION_HISTORY = View("reservation_history", rows.ReservationHistoryRow, ["reservation", "time"])
