@@ -10,7 +10,7 @@ from muster.telemetry.readiness import Dependency
 
 @asynccontextmanager
 async def open_when_up(service: str, address: str, pool: str, prefix: str) -> AsyncIterator[Bus]:
-    """`open_bus` for a service. What waiting cannot cure is still raised: a refused login, a folder that is unusable."""
+    """`open_bus` for a service. What waiting cannot cure is still raised: a refused login, an unusable folder."""
     curable = BusError if address.startswith(KAFKA_SCHEME) else ()
     async with AsyncExitStack() as stack:
         with Dependency(service, "bus", pool) as broker:

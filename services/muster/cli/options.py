@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 import platformdirs
 
-from muster.cli.kafka_options import kafka_options
+from muster.cli.kafka_options import kafka_options, refuse_login_in_address
 from muster.cli.text import printable
 
 if TYPE_CHECKING:
@@ -60,6 +60,7 @@ def bus_option(command: F) -> F:
         default=default_bus,
         show_default="your data folder",
         metavar="ADDRESS",
+        callback=refuse_login_in_address,
         help="kafka://host:port, or the folder of an embedded bus.",
     )
     return address_option(kafka_options(command))

@@ -1,12 +1,58 @@
 """The pools on a Kafka cluster."""
 
+from typing import NamedTuple
+
+from muster.bus.kafka import topics
 from muster.bus.kafka.cluster import Cluster
+from muster.bus.kafka.layout import TOPICS
+from muster.model.base import MusterError
 from muster.model.topics import Topic
+
+
+class Sighting(NamedTuple):
+    """A pool, as far as this client may see it."""
+
+    name: str
+    topics: list[Topic]
+    replicas: int
+    """The fewest that one of those topics has."""
 
 
 async def list_pools(cluster: Cluster) -> list[str]:
     """The pools under the cluster's prefix of which this client may see any topic, sorted. Creates nothing."""
+    return [pool.name for pool in await describe_pools(cluster)]
+
+
+async def describe_pools(cluster: Cluster) -> list[Sighting]:
     async with cluster.admin() as admin, cluster.attempt("list the topics of"):
-        names = await admin.list_topics()
-    parts = (name.rsplit(".", 2) for name in names if name.count(".") >= 2)
-    return sorted({pool for prefix, pool, topic in parts if prefix == cluster.prefix and topic in tuple(Topic)})
+        descriptions = await admin.describe_topics()
+    pools: dict[str, dict[str, int]] = {}
+    for description in descriptions:
+        stem, _, topic = description["topic"].rpartition(".")
+        prefix, _, pool = stem.rpartition(".")
+        if prefix == cluster.prefix and pool and topic in TOPICS:
+            copies = (len(partition["replicas"]) for partition in description["partitions"])
+            pools.setdefault(pool, {})[topic] = min(copies, default=0)
+    return [
+        Sighting(pool, [topic for topic in TOPICS if topic in found], min(found.values()))
+        for pool, found in sorted(pools.items())
+    ]
+
+
+async def create_pool(cluster: Cluster, replicas: int | None) -> tuple[list[Topic], list[str]]:
+    """Creates the topics that it lacks, and checks them all. Returns those created, and warnings."""
+    async with cluster.admin() as admin:
+        present = await topics.visible(cluster, admin)
+        missing = [topic for topic in TOPICS if topic not in present]
+        refusals = await topics.create(cluster, admin, missing, replicas)
+    for topic, reason in refusals.items():
+        if topic is not Topic.SNAPSHOTS:
+            raise MusterError(
+                f"Kafka refuses to create the topic {cluster.name(topic)} ({reason}). "
+                "If that is for Kafka's admin to do, give them the output of `muster pool create --print`"
+            )
+    warnings = await topics.check(cluster)
+    warnings += [f"Kafka refuses to create {cluster.name(topic)} ({reason})" for topic, reason in refusals.items()]
+    if replicas and present:
+        warnings.append("topics that exist keep their replicas: change those with kafka-reassign-partitions.sh")
+    return [topic for topic in missing if topic not in refusals], warnings

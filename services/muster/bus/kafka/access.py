@@ -1,0 +1,112 @@
+"""The least that each role needs of Kafka, and the commands with which its admin sets a pool up."""
+
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from enum import StrEnum
+from typing import NamedTuple
+
+from muster.bus.kafka.layout import REQUIRED_TOPICS, TOPICS, replicated_settings, topic_name
+from muster.model.topics import INPUT_TOPICS, Topic
+
+_CONNECTION = '--bootstrap-server "$BOOTSTRAP" --command-config "$ADMIN_CONFIG"'
+_OUTPUTS = (Topic.APP_STATES, Topic.ANSWERS)
+
+
+class Role(StrEnum):
+    ENGINE = "engine"
+    PROJECTOR = "projector"
+    GATEWAY = "gateway"
+    BRIDGE = "bridge"
+    TENANT = "tenant"
+    OPERATOR = "operator"
+    AUDITOR = "auditor"
+
+
+# In Kafka, Read and Write each bring Describe with them.
+_SPEAKS_FOR_ALL = {"Write": INPUT_TOPICS, "Read": (Topic.EVENTS, *_OUTPUTS)}
+_TOPIC_RIGHTS: Mapping[Role, Mapping[str, tuple[Topic, ...]]] = {
+    Role.ENGINE: {
+        "Write": (Topic.EVENTS, *_OUTPUTS, Topic.SNAPSHOTS),
+        "Read": TOPICS,
+        "DescribeConfigs": REQUIRED_TOPICS,
+    },
+    Role.PROJECTOR: {"Read": (Topic.EVENTS,)},
+    Role.GATEWAY: _SPEAKS_FOR_ALL,
+    Role.BRIDGE: {"Write": (Topic.NODES,), "Read": (Topic.EVENTS,)},
+    Role.TENANT: {"Write": (Topic.ASKS,), "Read": _OUTPUTS},
+    Role.OPERATOR: _SPEAKS_FOR_ALL,
+    Role.AUDITOR: {"Read": (Topic.EVENTS,)},
+}
+
+
+class Grant(NamedTuple):
+    role: Role
+    principal: str
+    operation: str
+    resource: str
+    """topic, group or transactional-id, as kafka-acls.sh spells them."""
+    names: tuple[str, ...]
+
+
+class TopicPlan(NamedTuple):
+    name: str
+    partitions: int
+    replicas: int
+    settings: dict[str, str]
+
+
+class Plan(NamedTuple):
+    pool: str
+    topics: list[TopicPlan]
+    acls: list[Grant]
+
+
+def plan_pool(pool: str, prefix: str, replicas: int, principals: Mapping[Role, str]) -> Plan:
+    """A role without a principal gets User:<prefix>-<role>."""
+    topics = [TopicPlan(topic_name(prefix, pool, it), 1, replicas, replicated_settings(it, replicas)) for it in TOPICS]
+    acls = [
+        Grant(role, principals.get(role, f"User:{prefix}-{role}"), operation, resource, names)
+        for role in Role
+        for operation, resource, names in _needs(role, pool, prefix)
+    ]
+    return Plan(pool, topics, acls)
+
+
+def _needs(role: Role, pool: str, prefix: str) -> Iterator[tuple[str, str, tuple[str, ...]]]:
+    for operation, topics in _TOPIC_RIGHTS[role].items():
+        yield operation, "topic", tuple(topic_name(prefix, pool, topic) for topic in topics)
+    if role in (Role.ENGINE, Role.BRIDGE):
+        yield "Read", "group", (f"{prefix}.{role}",)
+    if role is Role.ENGINE:
+        yield "Write", "transactional-id", (f"{prefix}.{pool}.engine",)
+
+
+def as_script(plan: Plan) -> str:
+    lines = [
+        "#!/bin/sh",
+        f"# The topics and ACLs of Muster's pool {plan.pool}. Running it again changes nothing.",
+        "set -eu",
+        ': "${BOOTSTRAP:?set it to host:port of a broker}"',
+        ': "${ADMIN_CONFIG:?set it to the client properties file of a Kafka admin}"',
+        "",
+        "# topics",
+        *map(_create_command, plan.topics),
+    ]
+    for role in Role:
+        lines += ["", f"# {role}", *(_grant_command(grant) for grant in plan.acls if grant.role is role)]
+    return "\n".join(lines)
+
+
+def _create_command(topic: TopicPlan) -> str:
+    shape = ["--partitions", str(topic.partitions), "--replication-factor", str(topic.replicas)]
+    settings = (["--config", f"{key}={value}"] for key, value in topic.settings.items())
+    return _command("kafka-topics.sh", [["--create", "--if-not-exists", "--topic", topic.name], shape, *settings])
+
+
+def _grant_command(grant: Grant) -> str:
+    right = ["--add", "--allow-principal", grant.principal, "--operation", grant.operation]
+    return _command("kafka-acls.sh", [right, *([f"--{grant.resource}", name] for name in grant.names)])
+
+
+def _command(program: str, lines: Iterable[list[str]]) -> str:
+    return " \\\n    ".join([f"{program} {_CONNECTION}", *map(shlex.join, lines)])
