@@ -16,20 +16,33 @@ KAFKA_SCHEME = "kafka://"
 _POOL = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _PREFIX = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 _SERVER = re.compile(r"(?:[A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\]):([0-9]{1,5})")
+_EXPORT_SUFFIXES = (".jsonl", ".avro", ".gz")
 
 
 def open_bus(address: str | None, pool: str = "default", prefix: str = "muster") -> AbstractAsyncContextManager[Bus]:
-    """`address` is kafka://host:port[,host:port…] or a folder; None is the user's data folder."""
+    """`address` is kafka://host:port[,host:port…], a folder or an exported log; None is the user's data folder."""
     if not _POOL.fullmatch(pool):
         raise MusterError(f"{shorten(pool)!r} is no pool name: use up to 64 letters, digits, - and _")
     if not _PREFIX.fullmatch(prefix):
         raise MusterError(f"{shorten(prefix)!r} is no prefix: use up to 128 letters, digits, dots, - and _")
+    if file := exported_file(address):
+        from muster.bus.exported.bus import open_exported
+
+        return open_exported(file, pool)
     if folder := embedded_folder(address):
         return open_embedded(folder, pool, prefix)
 
     from muster.bus.kafka.bus import open_kafka  # Importing aiokafka would slow every other command down.
 
     return open_kafka(_servers(str(address)), pool, prefix)
+
+
+def exported_file(address: str | None) -> Path | None:
+    """The exported log that the address names, if it names one."""
+    path = embedded_folder(address)
+    if path and not path.exists() and path.name.lower().endswith(_EXPORT_SUFFIXES):
+        raise MusterError(f"there is no exported log at {path}")  # A slip of the pen must not make an empty bus.
+    return path if path and path.is_file() else None
 
 
 def embedded_folder(address: str | None) -> Path | None:

@@ -1,0 +1,114 @@
+"""muster export: the log in a file, and back from one."""
+
+import asyncio
+import gzip
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, cast
+
+import click
+
+from muster.audit import backup
+from muster.bus.connect import open_bus
+from muster.bus.exported import avro, jsonl
+from muster.bus.exported.bus import open_exported
+from muster.cli.options import bus_options, json_option, note, option, print_json, progress
+from muster.cli.text import counted
+from muster.model.base import MusterError
+from muster.model.topics import Topic
+
+_GZIP_LEVEL = 6
+
+
+@click.command()
+@click.argument("file", required=False, type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
+@option(
+    "--format",
+    envvar="MUSTER_EXPORT_FORMAT",  # MUSTER_FORMAT is that of a trace.
+    type=click.Choice(["jsonl", "avro"], case_sensitive=False),
+    help="By default avro for a FILE.avro, and else jsonl.",
+)
+@option("--restore", is_flag=True, help="The other way: put the log in FILE into a pool that has none.")
+@bus_options
+@json_option
+def export(
+    file: Path | None, format: str | None, restore: bool, bus: str, pool: str, prefix: str, as_json: bool
+) -> None:
+    """Write a pool's log to FILE or to stdout, gzipped if FILE ends in .gz. Audit commands read it as --bus FILE."""
+    if file == Path("-"):
+        file = None
+    if restore:
+        if file is None or not file.is_file():
+            raise click.UsageError("--restore needs a FILE that `muster export` has written.")
+        _show_restored(asyncio.run(_restore(file, bus, pool, prefix)), pool, as_json)
+        return
+    as_avro = format == "avro" if format else bool(file and file.name.lower().removesuffix(".gz").endswith(".avro"))
+    if as_avro and not file and sys.stdout.isatty():
+        raise click.UsageError("Avro is not for a terminal: name a FILE.")
+    copied = asyncio.run(_export(file, as_avro, bus, pool, prefix))
+    if file and as_json:
+        print_json(copied._asdict())
+    elif file:
+        note(f"Wrote {counted(copied.records, 'event')} to {file}. The last has the hash {copied.head}.")
+
+
+async def _export(file: Path | None, as_avro: bool, address: str, pool: str, prefix: str) -> backup.Copied:
+    async with open_bus(address, pool, prefix) as bus:
+        _, end = await bus.bounds(Topic.EVENTS)
+        with _opened(file) as stream, progress("Exporting", end) as advance:
+            writer = avro.Writer(stream) if as_avro else jsonl.Writer(stream)
+            copied = await backup.copy_out(bus, writer.write, advance)
+            if not copied.records:  # A wrong --bus must not replace a backup with nothing.
+                raise MusterError(f"pool {pool} on this bus has no event, so there is nothing to export")
+            writer.flush()
+    return copied
+
+
+@contextmanager
+def _opened(file: Path | None) -> Iterator[IO[bytes]]:
+    if file is None:
+        yield sys.stdout.buffer
+        return
+    with ExitStack() as stack:
+        is_pipe = file.exists() and not file.is_file()
+        stream = stack.enter_context(file.open("wb") if is_pipe else _replacing(file.resolve()))
+        if file.suffix.lower() == ".gz":
+            stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, stream, mtime=0)))
+        yield stream
+
+
+@contextmanager
+def _replacing(file: Path) -> Iterator[IO[bytes]]:
+    """The file appears whole or not at all, and only its owner can read it."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    descriptor, name = tempfile.mkstemp(prefix=".muster-export-", dir=file.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(descriptor)
+        Path(name).replace(file)
+    finally:
+        Path(name).unlink(missing_ok=True)
+
+
+async def _restore(file: Path, address: str, pool: str, prefix: str) -> backup.Restored:
+    async with open_exported(file, pool) as source, open_bus(address, pool, prefix) as target:
+        with progress("Restoring", (await source.bounds(Topic.EVENTS))[1]) as advance:
+            return await backup.restore(source, target, advance)
+
+
+def _show_restored(restored: backup.Restored, pool: str, as_json: bool) -> None:
+    if as_json:
+        print_json({"events": restored.events, "head": restored.head, "missingInputs": restored.missing_inputs})
+        return
+    click.echo(f"Pool {pool} has the log's {counted(restored.events, 'event')}.\nHead: {restored.head}")
+    if restored.missing_inputs:
+        click.echo(
+            f"Its input topics ({', '.join(restored.missing_inputs)}) are not those that the log has read, so what was "
+            "sent after the export is lost. Start the engine once with --accept-input-loss, which records that."
+        )
