@@ -68,6 +68,8 @@ class Postgres:
         return psycopg.connect(self.url, autocommit=True, **settings)
 
     def start(self):
+        if self._process and self._process.poll() is None:
+            return
         settings = [f"--{name}={value}" for name, value in {**SETTINGS, "port": self.port}.items()]
         log = self._folder / "log"
         with log.open("ab") as output:

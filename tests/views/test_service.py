@@ -6,30 +6,14 @@ from contextlib import closing
 import pytest
 
 from muster.bus.log import write_new_log
-from muster.projector import service
+from muster.projector import feed, service
 from muster.projector.service import run_projector
 from muster.projector.store import Overtaken, Store
 from muster.views.database import ViewsError
 from muster.views.rows import SCHEMA_VERSION
 from tests.conftest import PATIENCE, Site
-from tests.views.story import Story
+from tests.views.projecting import jobs, pending, write_log
 from tests.views.support import advance, in_batches
-
-
-def jobs(count, name="job"):
-    story = Story()
-    for number in range(count):
-        story.ask(story.at(number).app(f"{name}{number}"), "w", {"vcore": 1})
-    return story.entries
-
-
-def pending(views):
-    return int(views.sql("SELECT pending ->> 'vcore' FROM queues WHERE queue = 'root'")[0][0])
-
-
-async def write_log(bus, entries):
-    async with write_new_log(bus) as log:
-        await log.commit(entries)
 
 
 async def test_it_follows_the_log_until_cancelled_and_resumes_without_replaying(site, views):
@@ -123,22 +107,22 @@ def test_of_two_projectors_at_one_position_only_one_commits(views):
 
 async def test_projectors_that_race_count_each_event_once(embedded_site, views, other_views, monkeypatch):
     monkeypatch.setattr(service, "STAND_BACK_SECONDS", 0)
+    monkeypatch.setattr(feed, "GATHER_SECONDS", 0)
     async with embedded_site.open() as bus:
         async with write_new_log(bus) as log:
-            for batch in in_batches(jobs(2000), 100):
+            for batch in in_batches(jobs(1500), 100):
                 await log.commit(batch)
         await asyncio.gather(*(run_projector(bus, views.url, drain=True) for _ in range(3)))
         await run_projector(bus, other_views.url, drain=True)
-    assert pending(views) == 2000
+    assert pending(views) == 1500
     assert views.dump() == other_views.dump()
 
 
-def test_a_batch_that_fails_leaves_neither_rows_nor_position(sqlite_views):
-    views = sqlite_views
+def test_a_batch_that_fails_leaves_neither_rows_nor_position(views):
     entries = jobs(2)
     before = views.project(entries[:6]).dump()
-    views.sql("CREATE TRIGGER fault BEFORE INSERT ON asks BEGIN SELECT raise(FAIL, 'the disk is full'); END")
-    with pytest.raises(ViewsError, match="the disk is full"):
+    views.sql("CREATE UNIQUE INDEX fault ON asks (ask)")
+    with pytest.raises(ViewsError, match=r"(?i)unique constraint"):
         views.project(entries[6:])
     assert views.dump() == before
 

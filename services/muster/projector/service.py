@@ -1,95 +1,186 @@
-"""The projection service: read the log from where the views stand, and commit each batch."""
+"""The projection service: read the log from where the views stand, and commit each batch.
+
+Replicas elect nobody. A batch commits only if the views still stand where it begins, and a projector that finds them
+moved stands by for as long as they keep moving.
+"""
 
 import asyncio
 import logging
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import aclosing
-from functools import partial
-from hashlib import sha256
-from typing import TypeVar
 
-from msgspec.structs import replace
-
-from muster.bus.interface import Bus
-from muster.bus.log import START, LogPosition, read_log
-from muster.bus.reading import read_range
+from muster.bus.interface import Bus, BusError
+from muster.model.base import MusterError
 from muster.model.topics import Topic
-from muster.projector.store import REMEDY, Overtaken, Store
-from muster.views.database import ViewsError
-from muster.views.rows import PositionRow
+from muster.projector import metrics
+from muster.projector.follower import Follower
+from muster.projector.rebuild import Rebuild
+from muster.projector.store import Mismatch, Outdated, Overtaken, Store
+from muster.telemetry.readiness import Condition, Dependency
+from muster.views.errors import DatabaseDown
+from muster.views.location import belongs_to_an_export
+from muster.views.rows import SCHEMA_VERSION, PositionRow
 
-T = TypeVar("T")
 Progress = Callable[[int], None]
+"""Is told the offset of the log that has been reached."""
 
 logger = logging.getLogger(__name__)
 
 STAND_BACK_SECONDS = 1.0
-"""How long an overtaken projector leaves the database to the other, so that they do not fight over every batch."""
+"""How long the views must stand still before an overtaken projector writes again. A drain waits a tenth of it."""
+CHECK_SECONDS = 5.0
+"""How often the bus, and an idle database, are asked whether they are still there."""
+BACKLOG_OFFSETS = 5_000
+"""Further behind than this, batches are made large rather than prompt."""
 
 
 async def run_projector(
     bus: Bus, views_url: str, *, drain: bool = False, rebuild: bool = False, progress: Progress = lambda offset: None
 ) -> None:
-    """Keep the views up to date until cancelled; with `drain`, until they reach the present end of the log."""
-    projector = _Projector(bus, Store(views_url, bus.pool), progress)
+    """Keep the views up to date until cancelled, waiting for a bus or a database that is down.
+
+    With `drain`, wait for neither, and return once the views reach the present end of the log, whoever took them there.
+    """
+    projector = _Projector(bus, views_url, rebuild, progress)
     try:
-        await projector.run(follow=not drain, rebuild=rebuild)
+        await (projector.drain() if drain else projector.serve())
     finally:
         await projector.close()
 
 
 class _Projector:
-    def __init__(self, bus: Bus, store: Store, progress: Progress) -> None:
+    def __init__(self, bus: Bus, views_url: str, rebuild: bool, progress: Progress) -> None:
         self._bus = bus
-        self._store = store
+        self._url = views_url
         self._progress = progress
-        # The database is slow and blocks, and `muster up` runs the engine on this same event loop.
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="muster-views")
+        self._views = Follower(bus, Store(views_url, bus.pool), self._report)
+        self._rebuild: Follower[Rebuild] | None = None
+        self._told_to_rebuild = rebuild
+        self._bus_up, self._views_up = (Dependency("projector", name, bus.pool) for name in ("bus", "views"))
+        self._end = 0
+        self._reached: int | None = None
 
-    async def run(self, *, follow: bool, rebuild: bool) -> None:
-        position = await self._in_thread(partial(self._store.resume, rebuild=rebuild))
-        logger.info("the views in %s go on after event %d", self._store.name, position.seq)
+    async def drain(self) -> None:
         while True:
+            await self._resume()
             try:
-                return await self._project(position, follow=follow)
+                return await self._views.catch_up()
             except Overtaken:
-                logger.debug("another projector has moved the views in %s", self._store.name)
-                await asyncio.sleep(STAND_BACK_SECONDS)
-                position = await self._in_thread(self._store.resume)
+                if await self._stand_by(STAND_BACK_SECONDS / 10, goal=self._end):
+                    return None
+
+    async def serve(self) -> None:
+        watch = asyncio.create_task(self._watch_bus())
+        try:
+            with self._bus_up, self._views_up:
+                while True:
+                    try:
+                        await self._lead_then_stand_by()
+                    except BusError as error:
+                        await self._bus_up.pause_after(error)
+                    except DatabaseDown as error:
+                        await self._views_up.pause_after(error)
+        finally:
+            watch.cancel()
+            await asyncio.gather(watch, return_exceptions=True)
 
     async def close(self) -> None:
-        """A batch that is being written is finished first."""
-        closed = self._in_thread(self._store.close)
-        self._thread.shutdown(wait=False)
-        await closed
+        await asyncio.gather(self._drop_rebuild(), self._views.close())
 
-    async def _project(self, position: PositionRow, *, follow: bool) -> None:
-        async with aclosing(read_log(self._bus, await self._find_in_log(position), follow=follow)) as batches:
-            async for transactions in batches:
-                entries = [entry for transaction in transactions for entry in transaction.entries]
-                end = transactions[-1].position
-                after = replace(
-                    position, seq=end.seq, time=entries[-1].time, log_offset=end.offset, chain=end.hash.hex()
-                )
-                await self._in_thread(partial(self._store.advance, position, entries, after))
-                position = after
-                self._progress(end.offset)
+    async def _lead_then_stand_by(self) -> None:
+        await self._resume()
+        try:
+            if self._end - self._views.position.log_offset > BACKLOG_OFFSETS:
+                await self._views.catch_up()
+            await self._views.follow(CHECK_SECONDS)
+        except Overtaken:
+            logger.debug("Another projector has moved the views in %s", self._views.store.name)
+            await self._stand_by(STAND_BACK_SECONDS)
 
-    async def _find_in_log(self, position: PositionRow) -> LogPosition:
-        """Records are chained by hash, so the last one applied vouches for all before it."""
-        if not position.seq:
-            return START
-        offset, chain = position.log_offset, bytes.fromhex(position.chain)
-        first, end = await self._bus.bounds(Topic.EVENTS)
-        if offset > first:  # Otherwise the log has lost its beginning, which the reader reports if it matters.
-            last = await read_range(self._bus, Topic.EVENTS, offset - 1, min(offset, end))
-            if not last or sha256(last[0].value).digest() != chain:
-                raise ViewsError(
-                    f"the views in {self._store.name} are of another log than that of pool {position.pool} "
-                    f"on this bus: {REMEDY}"
-                )
-        return LogPosition(offset, position.seq, chain)
+    async def _stand_by(self, seconds: float, goal: int | None = None) -> bool:
+        """Until the views stand still for `seconds`, or reach the offset `goal`. Returns whether they reached it."""
+        before = None
+        while (position := await self._views.call(self._views.store.look)) and position != before:
+            self._report(position)
+            if goal is not None and position.log_offset >= goal:
+                return True
+            before = position
+            await asyncio.sleep(seconds)
+        return False
 
-    def _in_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
-        return asyncio.get_running_loop().run_in_executor(self._thread, work)
+    async def _resume(self) -> None:
+        """Find where the views stand, after a rebuild if they need one."""
+        await self._measure_log()
+        if self._told_to_rebuild and await self._views.call(self._views.store.look):
+            await self._replace_views()
+        self._told_to_rebuild = False
+        try:
+            await self._views.resume()
+        except Mismatch as mismatch:
+            file, outdated = self._views.store.database.file, isinstance(mismatch, Outdated)
+            if not outdated and not (file and belongs_to_an_export(file)):
+                raise
+            await self._replace_views(only_if_outdated=outdated)
+            await self._views.resume()
+        await self._drop_rebuild()
+        # After an outage, being able to read does not show that the database can be written again.
+        if self._reached is None:
+            logger.info("The views in %s go on after event %d", self._views.store.name, self._views.position.seq)
+            self._note(self._views.position)
+
+    async def _replace_views(self, *, only_if_outdated: bool = False) -> None:
+        """After an outage it goes on from where it was, unless its connection to the database was lost."""
+        if not self._rebuild:
+            logger.info("Rebuilding the views in %s. The old ones stay until then", self._views.store.name)
+            self._rebuild = Follower(self._bus, Rebuild(self._url, self._bus.pool), self._report_rebuild)
+        new = self._rebuild
+        with Condition("projector", "rebuild", self._bus.pool, "the views are being rebuilt"):
+            await new.resume()
+            await new.catch_up()
+            await new.catch_up()  # What came meanwhile, so that little is left for the time under the lock.
+            try:
+                old = await new.call(new.store.lock)
+                if only_if_outdated and old and old.schema_version >= SCHEMA_VERSION:
+                    return  # Another replica was quicker.
+                if old and old.seq > new.position.seq:
+                    await new.catch_up()  # No reader may see the views go back.
+                await new.call(new.store.swap)
+            finally:
+                await new.call(new.store.unlock)
+        logger.info("The rebuilt views took the place of the old ones at event %d", new.position.seq)
+
+    async def _drop_rebuild(self) -> None:
+        rebuild, self._rebuild = self._rebuild, None
+        if rebuild:
+            await rebuild.close()
+
+    async def _watch_bus(self) -> None:
+        """A reader waits for a lost broker in silence."""
+        while True:
+            await asyncio.sleep(CHECK_SECONDS)
+            try:
+                await self._measure_log()
+            except MusterError as error:
+                self._bus_up.down(str(error))
+
+    async def _measure_log(self) -> None:
+        _, self._end = await self._bus.bounds(Topic.EVENTS)
+        self._bus_up.ok()
+        self._show_lag()
+
+    def _report(self, position: PositionRow) -> None:
+        self._note(position)
+        self._progress(position.log_offset)
+
+    def _report_rebuild(self, position: PositionRow) -> None:
+        self._views_up.ok()
+        self._progress(position.log_offset)
+
+    def _note(self, position: PositionRow) -> None:
+        self._views_up.ok()
+        self._reached = position.log_offset
+        metrics.POSITION.labels(self._bus.pool).set(position.seq)
+        self._show_lag()
+
+    def _show_lag(self) -> None:
+        if self._reached is not None:
+            metrics.LAG.labels(self._bus.pool).set(max(0, self._end - self._reached))

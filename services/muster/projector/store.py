@@ -1,80 +1,118 @@
 """The writing side of the database: its tables, and batches that commit together with their position."""
 
-import logging
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 
 from msgspec.structs import asdict
 from sqlalchemy import Connection, insert, inspect, update
 
 from muster.model.events import Entry
 from muster.projector.cache import CACHED_ROWS
+from muster.projector.layout import tables_in
 from muster.projector.projection import Projection
 from muster.views.database import Database, ViewsError, read_position
 from muster.views.rows import SCHEMA_VERSION, PositionRow
 from muster.views.tables import METADATA, POSITION
 
-logger = logging.getLogger(__name__)
-
 REMEDY = "name another database with --views, or replace them with `muster projector --rebuild`"
+SIGN_OF_LIFE_SECONDS = 1.0
 
 
 class Overtaken(Exception):
     """Another projector has moved the views. Nothing was written; `resume` tells where they now are."""
 
 
+class Mismatch(ViewsError):
+    """The views are of another pool, log or release. Only a rebuild makes them ours."""
+
+
+class Outdated(Mismatch):
+    """An older release wrote them."""
+
+
 class Store:
     """Its methods block, and are for one thread at a time. After any error, go on only through `resume`."""
 
     def __init__(self, url: str, pool: str, cached_rows: int = CACHED_ROWS) -> None:
-        self._database = Database(url, writing=True)
-        self.name = self._database.name
+        self.database = Database(url, writing=True)
+        self.name = self.database.name
         self._pool = pool
         self._cached_rows = cached_rows
         self._projection = Projection(cached_rows)
+        self._connection: Connection | None = None
 
-    def resume(self, *, rebuild: bool = False) -> PositionRow:
+    def look(self) -> PositionRow | None:
+        """Where the views stand, if there are any. It waits for no writer."""
+        with self._transaction(exclusive=False) as connection:
+            return read_position(connection)
+
+    def resume(self) -> PositionRow:
         """Where the views stand, after making their tables if need be."""
         self._projection = Projection(self._cached_rows)
-        with self._database.transaction() as connection:
-            position = read_position(connection)
-            if position is None:
-                self._refuse_foreign_tables(connection)
-            elif not rebuild and self._is_current(position):
-                return position
-            return self._start_afresh(connection)
+        return self._checked(self.look() or self._create())
 
     def advance(self, before: PositionRow, entries: Iterable[Entry], after: PositionRow) -> None:
         """Apply the entries, provided that the views still stand at `before`."""
-        unmoved = (POSITION.c[name] == value for name, value in asdict(before).items())
-        with self._database.transaction() as connection:
-            # This comes first, since it also locks out other projectors until the commit.
+        with self._transaction(exclusive=True) as connection:
+            if read_position(connection) != before:
+                raise Overtaken
+            # Older releases take no lock but that of this row, so it is compared again as it is changed.
+            unmoved = (POSITION.c[name] == value for name, value in asdict(before).items())
             if not connection.execute(update(POSITION.table).where(*unmoved).values(asdict(after))).rowcount:
                 raise Overtaken
-            self._projection.write(connection, entries)
+            self._projection.write(connection, _with_signs_of_life(connection, entries))
 
     def close(self) -> None:
-        self._database.close()
+        if self._connection:
+            self._connection.close()
+        self.database.close()
 
-    def _is_current(self, position: PositionRow) -> bool:
+    def _transaction(self, *, exclusive: bool) -> AbstractContextManager[Connection]:
+        self._connection = self._connection or self.database.connect()
+        return self.database.transaction_on(self._connection, exclusive=exclusive)
+
+    def _checked(self, position: PositionRow) -> PositionRow:
         if position.pool != self._pool:
-            raise ViewsError(f"the views in {self.name} are of pool {position.pool}, not {self._pool}: {REMEDY}")
+            sharing = "" if self.database.file else "give each pool a schema by ending the URL in ?schema=NAME, "
+            raise Mismatch(f"the views in {self.name} are of pool {position.pool}, not {self._pool}: {sharing}{REMEDY}")
         if position.schema_version > SCHEMA_VERSION:
-            raise ViewsError(f"the views in {self.name} were written by a newer release of Muster: {REMEDY}")
+            raise Mismatch(f"the views in {self.name} were written by a newer release of Muster: {REMEDY}")
         if position.schema_version < SCHEMA_VERSION:
-            logger.info("rebuilding the views in %s, which an older release wrote", self.name)
-        return position.schema_version == SCHEMA_VERSION
+            raise Outdated(f"the views in {self.name} were written by an older release of Muster")
+        return position
 
-    def _refuse_foreign_tables(self, connection: Connection) -> None:
-        present = set(inspect(connection).get_table_names())
+    def _create(self) -> PositionRow:
+        with self._transaction(exclusive=True) as connection:
+            if position := read_position(connection):
+                return position  # Another projector was quicker.
+            schema = self.database.backend.make_schema(connection)
+            self._refuse_foreign_tables(connection, schema)
+            for table in tables_in(connection, schema).values():
+                table.drop(connection, checkfirst=True)
+            return self._start_in(connection, schema)
+
+    def _refuse_foreign_tables(self, connection: Connection, schema: str) -> None:
+        present = set(inspect(connection).get_table_names(schema))
         if POSITION.table.name not in present and (clashing := sorted(present & set(METADATA.tables))):
             raise ViewsError(
                 f"{self.name} holds tables that Muster did not make ({', '.join(clashing)}): "
                 "give the views a database of their own with --views"
             )
 
-    def _start_afresh(self, connection: Connection) -> PositionRow:
-        METADATA.drop_all(connection)
-        METADATA.create_all(connection)
+    def _start_in(self, connection: Connection, schema: str) -> PositionRow:
+        for table in tables_in(connection, schema).values():
+            table.create(connection)
         start = PositionRow(pool=self._pool, schema_version=SCHEMA_VERSION, seq=0, time=0, log_offset=0, chain="")
         connection.execute(insert(POSITION.table).values(asdict(start)))
         return start
+
+
+def _with_signs_of_life(connection: Connection, entries: Iterable[Entry]) -> Iterator[Entry]:
+    """A writer that is silent for long is taken to be frozen. One that is only slow must not be."""
+    due = time.monotonic() + SIGN_OF_LIFE_SECONDS
+    for entry in entries:
+        if time.monotonic() > due:
+            connection.exec_driver_sql("SELECT 1")
+            due = time.monotonic() + SIGN_OF_LIFE_SECONDS
+        yield entry

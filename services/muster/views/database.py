@@ -50,7 +50,7 @@ class Database:
                 # The views hold every job's command and environment.
                 self.file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._engine = self.backend.engine(
-                writing=writing, json_serializer=to_json, json_deserializer=msgspec.json.decode
+                writing=writing, json_serializer=_to_json, json_deserializer=msgspec.json.decode
             )
         except OSError as error:
             raise ViewsError(f"the folder of the views, {self.name}, cannot be made: {error.strerror}") from error
@@ -69,12 +69,12 @@ class Database:
             yield connection
 
     def connect(self) -> Connection:
-        with self._reported():
+        with self.reported():
             return self._engine.connect()
 
     @contextmanager
     def transaction_on(self, connection: Connection, *, exclusive: bool) -> Iterator[Connection]:
-        with self._reported(), connection.begin():
+        with self.reported(), connection.begin():
             self.backend.begin(connection, exclusive=exclusive)
             yield connection
 
@@ -82,12 +82,16 @@ class Database:
         self._engine.dispose()
 
     @contextmanager
-    def _reported(self) -> Iterator[None]:
+    def reported(self) -> Iterator[None]:
+        """Turns a failure into one line, which holds neither a password nor a statement's parameters."""
         try:
             yield
         except DBAPIError as error:
             kind = DatabaseDown if error.connection_invalidated or self.backend.may_pass(error.orig) else ViewsError
             raise kind(f"the database of the views, {self.name}, failed: {_one_line(error.orig)}") from error
+        except (OverflowError, UnicodeEncodeError) as error:
+            # Only a query can bring these. No event holds a number past 64 bits, or text that is not Unicode.
+            raise ViewsError(f"the views cannot be searched for this value: {error}") from error
 
 
 def read_position(connection: Connection) -> PositionRow | None:
@@ -105,7 +109,7 @@ def upsert(connection: Connection, view: View[Any]) -> Insert:
     return insert.on_conflict_do_update(index_elements=view.key, set_=others)
 
 
-def to_json(value: object) -> str:
+def _to_json(value: object) -> str:
     return msgspec.json.encode(value, order="deterministic").decode()
 
 

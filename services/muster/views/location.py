@@ -8,7 +8,7 @@ from pathlib import Path
 import platformdirs
 from sqlalchemy import URL
 
-from muster.bus.connect import KAFKA_SCHEME, embedded_folder
+from muster.bus.connect import KAFKA_SCHEME, embedded_folder, exported_file
 
 
 def default_views_url(bus: str | None, pool: str = "default", prefix: str = "muster") -> str:
@@ -24,9 +24,8 @@ def belongs_to_an_export(views_file: Path) -> bool:
 
 def _export_folder(bus: str | None) -> Path | None:
     """Not beside the file, whose folder may be read-only or other people's."""
-    if not bus or "://" in bus or not (file := Path(bus).expanduser()).is_file():
-        return None
-    return _exports() / _folder_name(file.resolve().name, str(file.resolve()))
+    file = exported_file(bus)
+    return file and _exports() / _folder_name(file.resolve().name, str(file.resolve()))
 
 
 def _kafka_folder(address: str) -> Path:

@@ -83,9 +83,8 @@ class PostgreSQL:
         if state := getattr(error, "sqlstate", None):
             return bool(state.startswith(_PASSING_STATES))
         # A failure to connect has no code, only words.
-        return type(error).__name__ in ("OperationalError", "ConnectionTimeout") and not _REFUSED_LOGIN.search(
-            str(error)
-        )
+        unreachable = type(error).__name__ in ("OperationalError", "ConnectionTimeout")
+        return unreachable and not _REFUSED_LOGIN.search(str(error))
 
     def _lock(self, connection: Connection) -> None:
         """One writer at a time in a schema, as in a SQLite file."""

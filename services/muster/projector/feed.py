@@ -1,0 +1,58 @@
+"""The log, from where some views stand, in batches to commit."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from hashlib import sha256
+
+from muster.bus.interface import Bus
+from muster.bus.log import START, LogPosition, Transaction, read_log
+from muster.bus.reading import read_range
+from muster.model.topics import Topic
+from muster.views.rows import PositionRow
+
+GATHER_SECONDS = 0.25
+"""While catching up, a batch is what can be read in this time. The larger it is, the fewer times a row is written."""
+
+
+def in_log(position: PositionRow) -> LogPosition:
+    return LogPosition(position.log_offset, position.seq, bytes.fromhex(position.chain)) if position.seq else START
+
+
+async def is_of_log(bus: Bus, position: PositionRow) -> bool:
+    """Records are chained by hash, so the last one applied vouches for all before it."""
+    offset = position.log_offset
+    first, end = await bus.bounds(Topic.EVENTS)
+    if offset <= first:
+        return True  # Nothing was applied, or the log has lost its beginning, which the reader reports if it matters.
+    last = await read_range(bus, Topic.EVENTS, offset - 1, min(offset, end))
+    return bool(last) and sha256(last[0].value).hexdigest() == position.chain
+
+
+async def backlog(bus: Bus, start: LogPosition) -> AsyncGenerator[list[Transaction]]:
+    """Up to the present end of the log."""
+    gathered: list[Transaction] = []
+    due = time.monotonic() + GATHER_SECONDS
+    async with aclosing(read_log(bus, start, follow=False)) as batches:
+        async for transactions in batches:
+            gathered += transactions
+            if time.monotonic() >= due:
+                yield gathered
+                gathered, due = [], time.monotonic() + GATHER_SECONDS
+    if gathered:
+        yield gathered
+
+
+async def news(bus: Bus, start: LogPosition, quiet_seconds: float) -> AsyncGenerator[list[Transaction]]:
+    """For ever, each batch as it comes. An empty one says that the log has been quiet for `quiet_seconds`."""
+    async with aclosing(read_log(bus, start, follow=True)) as batches:
+        while True:
+            coming = asyncio.ensure_future(anext(batches))
+            try:
+                while not (await asyncio.wait([coming], timeout=quiet_seconds))[0]:
+                    yield []
+            finally:
+                coming.cancel()
+                await asyncio.gather(coming, return_exceptions=True)
+            yield coming.result()

@@ -1,0 +1,23 @@
+"""Making the tables, whichever they are, in a given schema."""
+
+from sqlalchemy import Connection, MetaData, Table, Text, inspect
+
+from muster.views.tables import METADATA, POSITION
+
+
+def tables_in(connection: Connection, schema: str) -> dict[str, Table]:
+    """The position comes first: readers and writers all begin there, so whoever locks in this order never deadlocks."""
+    metadata = MetaData()
+    names = sorted(METADATA.tables, key=lambda name: name != POSITION.table.name)
+    tables = {name: METADATA.tables[name].to_metadata(metadata, schema=schema) for name in names}
+    if connection.dialect.name == "postgresql":
+        for column in (column for table in tables.values() for column in table.c if isinstance(column.type, Text)):
+            column.type = Text(collation="C")  # By code point, like SQLite and Python, and not by a language's rules.
+    return tables
+
+
+def stands_as_defined(connection: Connection, table: Table) -> bool:
+    inspector = inspect(connection)
+    if not inspector.has_table(table.name, table.schema):
+        return False
+    return [column["name"] for column in inspector.get_columns(table.name, table.schema)] == table.c.keys()
