@@ -5,15 +5,13 @@ from contextlib import aclosing
 from hashlib import sha256
 from typing import NamedTuple
 
+from muster.audit.reading import Advance
 from muster.bus.interface import Bus, Stored
 from muster.bus.log import LogScanner
 from muster.bus.reading import read_last, read_topic
 from muster.model.base import MusterError
 from muster.model.events import InputAnswered
 from muster.model.topics import INPUT_TOPICS, Topic
-
-Advance = Callable[[int], None]
-"""Is told the offset that has been reached."""
 
 
 class Copied(NamedTuple):

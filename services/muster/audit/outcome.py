@@ -1,10 +1,11 @@
 """The outcome of a log: every application and reservation so far, the queues and nodes now, and a summary."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import replace
 
-from muster.audit.summary import Summary
+from muster.audit.summary import Observer, Summary
 from muster.core.entities import App, Queue
 from muster.core.state import State
 from muster.model.details import MemberCounts
@@ -21,8 +22,6 @@ from muster.model.explain import explain
 from muster.model.quantities import Amounts, add, outcome_amounts
 from muster.model.reservations import ReservationState, outcome_reservation
 
-_RESERVATION_EVENTS = frozenset({ReservationBooked, ReservationRefused, ReservationStateChanged})
-
 
 class Outcome:
     """The state forgets an application or a reservation that has ended, so its last word is kept here."""
@@ -30,19 +29,33 @@ class Outcome:
     def __init__(self) -> None:
         self._latest: dict[str, AppStateChanged] = {}
         self._reservations: dict[str, dict[str, Any]] = {}
-        self._summary = Summary()
+        self.summary = Summary()
+        # One look-up for each event: this runs as often as the fold does.
+        self._observers: dict[type, Observer] = {
+            **self.summary.observers,
+            AppStateChanged: self._changed,
+            AppMoved: self._moved,
+            **dict.fromkeys((ReservationBooked, ReservationRefused, ReservationStateChanged), self._reserved),
+        }
 
     def observe(self, entry: Entry) -> None:
-        event = entry.event
-        if type(event) is AppStateChanged:
-            self._latest[event.app] = event
-        elif type(event) is AppMoved:
-            self._latest[event.app] = replace(self._latest[event.app], queue=event.queue)
-        elif type(event) in _RESERVATION_EVENTS:
-            self._observe_reservation(event)
-        self._summary.observe(entry)
+        if observer := self._observers.get(type(entry.event)):
+            observer(entry.time, entry.event)
 
-    def _observe_reservation(self, event: Event) -> None:
+    def observe_all(self, entries: Iterable[Entry]) -> None:
+        observers = self._observers
+        for _, time, _, event in entries:
+            if type(event) in observers:
+                observers[type(event)](time, event)
+
+    def _changed(self, time: int, event: AppStateChanged) -> None:
+        self._latest[event.app] = event
+        self.summary.changed(time, event)
+
+    def _moved(self, time: int, event: AppMoved) -> None:
+        self._latest[event.app] = replace(self._latest[event.app], queue=event.queue)
+
+    def _reserved(self, time: int, event: Event) -> None:
         match event:
             case ReservationBooked(reservation=name):
                 active = self._reservations.get(name, {}).get("state") == ReservationState.ACTIVE
@@ -80,7 +93,7 @@ class Outcome:
                 for name, node in sorted(state.nodes.items())
             },
             "reservations": dict(self._reservations),
-            "summary": self._summary.render(state.time if until is None else until),
+            "summary": self.summary.render(state.time if until is None else until),
         }
 
 

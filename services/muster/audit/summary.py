@@ -12,6 +12,9 @@ from muster.model.events import Entry
 from muster.model.quantities import GPU, VCORE, Amounts, add
 from muster.model.states import AppState
 
+Observer = Callable[[int, Any], None]
+"""Is given a time and an event."""
+
 
 class Summary:
     def __init__(self) -> None:
@@ -24,10 +27,10 @@ class Summary:
         self._offered_before: Amounts | None = None
         """The integral of capacity at the first submission."""
         self._offered_at_last_release: Amounts | int = 0
-        self._observers: dict[type, Callable[[int, Any], None]] = {
+        self.observers: dict[type, Observer] = {
             events.InputAnswered: self._answered,
             events.AppSubmitted: self._submitted,
-            events.AppStateChanged: self._changed,
+            events.AppStateChanged: self.changed,
             events.AskAdded: self._asked,
             events.MembersPlaced: self._placed,
             events.MembersStopping: self._stopping,
@@ -39,7 +42,7 @@ class Summary:
         }
 
     def observe(self, entry: Entry) -> None:
-        if observer := self._observers.get(type(entry.event)):
+        if observer := self.observers.get(type(entry.event)):
             observer(entry.time, entry.event)
 
     def render(self, now: int) -> dict[str, Any]:
@@ -90,7 +93,7 @@ class Summary:
         if self._offered_before is None:
             self._offered_before = self._capacity.until(time)
 
-    def _changed(self, time: int, event: events.AppStateChanged) -> None:
+    def changed(self, time: int, event: events.AppStateChanged) -> None:
         job = self._live[event.submission]
         job.ended = event.result is not None
         job.idle = job.ended or event.state is AppState.WAITING

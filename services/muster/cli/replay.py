@@ -2,80 +2,109 @@
 
 import asyncio
 import re
-from collections.abc import Callable
+import sys
 from contextlib import aclosing
-from datetime import datetime, timedelta
-from decimal import Decimal
 
 import click
 
 from muster.audit.outcome import Outcome
+from muster.audit.reading import Until, fold, read_entries
+from muster.audit.verification.verifier import Verifier
 from muster.bus.connect import open_bus
-from muster.bus.interface import Bus
-from muster.bus.log import read_log
-from muster.cli.options import bus_options, json_option, option, print_json, progress, warn
+from muster.cli.options import bus_options, json_option, note, option, print_json, progress, warn
 from muster.cli.outcome import Setbacks, print_outcome
-from muster.cli.text import EPOCH, moment
-from muster.core.fold import apply
+from muster.cli.text import moment
+from muster.cli.times import TIME
+from muster.cli.verdict import failure_words, print_verdict, verdict_json
 from muster.core.state import State
-from muster.model.base import SECOND, shorten
-from muster.model.events import Entry
+from muster.model.base import shorten
 from muster.model.topics import Topic
 
+Site = tuple[str, str, str]
 
-def _read_time(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
-    """Seconds on the log's clock, or ISO 8601, as microseconds."""
+_SEQ_MARKS = ("#", "seq:")
+_SEQ = re.compile(r"(?:#|seq:) ?([0-9]{1,18}|[0-9]{1,3}(?:,[0-9]{3}){1,5})")
+
+
+def _read_until(context: click.Context, parameter: click.Parameter, text: str | None) -> Until:
     if text is None:
-        return None
-    if re.fullmatch(r"[0-9]{1,12}(\.[0-9]*)?([eE][+-]?0?[0-9])?", text):
-        return round(Decimal(text) * SECOND)
-    try:
-        when = datetime.fromisoformat(text.replace(" UTC", "Z"))  # Other commands print times with UTC.
-        return (when.astimezone() - EPOCH) // timedelta(microseconds=1)
-    except (ValueError, OverflowError):
-        raise click.BadParameter(f"{shorten(text)!r} is neither seconds nor a time like 2026-03-01T09:30Z.") from None
+        return Until()
+    if not text.lower().startswith(_SEQ_MARKS):
+        return Until(time=TIME.convert(text, parameter, context))
+    if not (found := _SEQ.fullmatch(text.lower())):
+        raise click.BadParameter(f"{shorten(text)!r} is no sequence number, such as seq:123.")
+    return Until(seq=int(found[1].replace(",", "")))
+
+
+def _read_head(context: click.Context, parameter: click.Parameter, text: str | None) -> bytes | None:
+    if text is not None and not re.fullmatch(r"[0-9a-fA-F]{64}", text.strip()):
+        raise click.BadParameter("a head is 64 hexadecimal digits, as --verify prints it.")
+    return None if text is None else bytes.fromhex(text.strip())
 
 
 @click.command()
 @option(
     "--until",
-    callback=_read_time,
-    metavar="TIME",
-    help="Stop after all that happened at this time: seconds on the log's clock, or ISO 8601 (local without a zone).",
+    callback=_read_until,
+    metavar="TIME|SEQ",
+    help=f"Stop after all that happened at this time: {TIME.forms}. Or after one event: seq:123 or '#123'.",
+)
+@option("--verify", is_flag=True, help="Check the chain and the invariants, and decide every step again.")
+@option(
+    "--expect-head", callback=_read_head, metavar="HASH", help="Verify, and fail unless the log has this head in it."
 )
 @bus_options
 @json_option
-def replay(until: int | None, bus: str, pool: str, prefix: str, as_json: bool) -> None:
+def replay(
+    until: Until, verify: bool, expect_head: bytes | None, bus: str, pool: str, prefix: str, as_json: bool
+) -> None:
     """Fold a pool's log, and show its queues and applications as they are, or as they were."""
-    state, outcome, setbacks = State(), Outcome(), Setbacks()
+    if not (verify or expect_head):
+        asyncio.run(_show((bus, pool, prefix), until, as_json))
+    elif not asyncio.run(_verify((bus, pool, prefix), until, expect_head, as_json)):
+        sys.exit(1)
 
-    def fold(entries: list[Entry]) -> None:
-        for entry in entries:
-            apply(state, entry)
-            outcome.observe(entry)
-        setbacks.observe(entries)
 
-    async def read() -> None:
-        async with open_bus(bus, pool, prefix) as opened:
-            await _read_until(opened, until, fold)
-
-    asyncio.run(read())
+async def _show(site: Site, until: Until, as_json: bool) -> None:
+    state, outcome, setbacks, pool = State(), Outcome(), Setbacks(), site[1]
+    async with open_bus(*site) as bus:
+        with progress("Replaying", (await bus.bounds(Topic.EVENTS))[1]) as advance:
+            async with aclosing(read_entries(bus, until, advance)) as batches:
+                async for entries in batches:
+                    fold(state, entries)
+                    outcome.observe_all(entries)
+                    if not as_json:
+                        setbacks.observe(entries)
     if not state.seq:
-        warn(f"pool {pool} on this bus has no event" + (" yet" if until is None else f" up to {moment(until)}"))
+        warn(f"pool {pool} on this bus has no event {_extent(until)}")
+    elif until.seq and state.seq < until.seq:
+        warn(f"the log ends at event {state.seq}")
     if as_json:
-        print_json(outcome.render(state, until))
+        print_json(outcome.render(state, until.time))
     elif state.seq:
         click.echo(f"Pool {pool} as of event {state.seq:,}, at {moment(state.time)}.\n")
-        print_outcome(outcome.render(state, until), setbacks)
+        print_outcome(outcome.render(state, until.time), setbacks)
 
 
-async def _read_until(bus: Bus, until: int | None, fold: Callable[[list[Entry]], None]) -> None:
-    _, end = await bus.bounds(Topic.EVENTS)
-    with progress("Replaying", end) as advance:
-        async with aclosing(read_log(bus, follow=False)) as batches:
-            async for transactions in batches:
-                entries = [entry for transaction in transactions for entry in transaction.entries]
-                fold([entry for entry in entries if until is None or entry.time <= until])
-                if until is not None and entries[-1].time > until:
-                    return
-                advance(transactions[-1].position.offset)
+def _extent(until: Until) -> str:
+    if until.time is not None:
+        return f"up to {moment(until.time)}"
+    return "up to 0" if until.seq == 0 else "yet"
+
+
+async def _verify(site: Site, until: Until, head: bytes | None, as_json: bool) -> bool:
+    pool = site[1]
+    verifier, outcome = Verifier(pool, until, head), Outcome()
+    async with open_bus(*site) as bus:
+        with progress("Verifying", (await bus.bounds(Topic.EVENTS))[1]) as advance:
+            await verifier.run(bus, advance, outcome.observe if as_json else None)
+    if not as_json:
+        print_verdict(verifier, pool)
+        return verifier.passed
+    # Books that do not balance have no outcome to show.
+    broken = verifier.fault is not None and verifier.fault.kind == "invariant"
+    shown = Outcome().render(State()) if broken else outcome.render(verifier.books.state, until.time)
+    print_json(shown | {"verification": verdict_json(verifier)})
+    if failure := failure_words(verifier, pool):
+        note(f"Error: {failure}")
+    return verifier.passed

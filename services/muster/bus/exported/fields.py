@@ -22,8 +22,9 @@ _DIFFERENCES_SHOWN = 10
 class BadExport(LogError):
     """A place in an exported file that cannot be read, or whose fields are not those of its stored bytes."""
 
-    def __init__(self, message: str, found: tuple[Difference, ...] = ()) -> None:
+    def __init__(self, message: str, seq: int | None = None, found: tuple[Difference, ...] = ()) -> None:
         super().__init__(message)
+        self.seq = seq
         self.differences = found
         """What the file shows on the left, and what the stored bytes say on the right."""
 
@@ -73,7 +74,8 @@ def require_same(shown: Fields, stored: Fields, where: str) -> None:
         return  # Whoever decodes the record says what is wrong with it.
     if found := tuple(islice(differences(shown, stored), _DIFFERENCES_SHOWN)):
         path, left, right = found[0]
-        raise BadExport(f"{where} has been altered: {path} is {left}, and the stored bytes say {right}", found)
+        message = f"{where} has been altered: {path} is {left}, and the stored bytes say {right}"
+        raise BadExport(message, stored["seq"], found)
 
 
 @functools.cache

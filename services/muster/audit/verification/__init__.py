@@ -1,0 +1,1 @@
+"""Whether a log is what was written, and what the scheduler would have written."""
