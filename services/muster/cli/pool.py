@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from muster.bus.connect import _servers, embedded_folder, open_bus
+from muster.bus.connect import _servers, embedded_folder, exported_file, open_bus
 from muster.bus.kafka.access import Plan, Role, as_script, plan_pool
 from muster.bus.kafka.layout import REPLICAS, TOPICS
 from muster.cli.options import (
@@ -78,7 +78,7 @@ def create(
 ) -> None:
     """Create the topics of pool NAME, by default that of --pool. Those that exist are checked, and left as they are."""
     name = pool if name is None else name
-    _check_names(bus, name, prefix)
+    _check_place(bus, name, prefix)
     if only_print:
         _print_plan(plan_pool(name, prefix, replicas or REPLICAS, _one_for_each_role(principals)), as_json)
         return
@@ -101,7 +101,7 @@ def create(
 @bus_option
 def list_(as_json: bool, bus: str, prefix: str) -> None:
     """List the pools, each with the topics of it that you may see."""
-    _check_names(bus, "default", prefix)
+    _check_place(bus, "default", prefix)
     if folder := embedded_folder(bus):
         pools = [(name, list(TOPICS), 1) for name in _embedded_pools(folder, prefix)]
     else:
@@ -143,8 +143,10 @@ def _one_for_each_role(principals: tuple[tuple[Role, str], ...]) -> dict[Role, s
     return by_role
 
 
-def _check_names(address: str, pool: str, prefix: str) -> None:
+def _check_place(address: str, pool: str, prefix: str) -> None:
     open_bus(address, pool, prefix)  # It checks them at once, and opens nothing until it is entered.
+    if file := exported_file(address):
+        raise MusterError(f"{file} is a file, and pools are in a folder or on Kafka")
 
 
 def _cluster(address: str, pool: str, prefix: str) -> "Cluster":

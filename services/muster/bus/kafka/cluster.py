@@ -12,7 +12,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError, ProducerFenced
 
 from muster.bus.interface import BusError, Fenced
-from muster.bus.kafka.diagnosis import missing_right, refusal
+from muster.bus.kafka.diagnosis import first_to_answer, missing_right, refusal
 from muster.bus.kafka.layout import MESSAGE_BYTES, topic_name
 from muster.bus.kafka.security import Security
 from muster.model.base import MusterError
@@ -27,6 +27,8 @@ BATCH_BYTES = 900_000
 # aiokafka logs every failed attempt. What matters reaches the user once, as a BusError.
 if (_chatter := logging.getLogger("aiokafka")).level == logging.NOTSET:
     _chatter.setLevel(logging.CRITICAL)
+# For whoever turns its debugging on, it would log each request whole, a login's included.
+logging.getLogger("aiokafka.conn").addFilter(lambda record: "SaslAuthenticate" not in record.getMessage())
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,10 @@ class Cluster:
     def client_options(self) -> dict[str, Any]:
         """The keyword arguments that every aiokafka client needs. They may hold a password."""
         return {"bootstrap_servers": self.servers, "client_id": "muster", **self.security.options}
+
+    async def starting_options(self) -> dict[str, Any]:
+        """The same, for a client that starts now: they name a broker that answers."""
+        return self.client_options | {"bootstrap_servers": await first_to_answer(self.servers, self.security)}
 
     def name(self, topic: Topic) -> str:
         return topic_name(self.prefix, self.pool, topic)
@@ -73,7 +79,7 @@ class Cluster:
 
     @asynccontextmanager
     async def admin(self) -> AsyncIterator[AIOKafkaAdminClient]:
-        admin = AIOKafkaAdminClient(**self.client_options)
+        admin = AIOKafkaAdminClient(**await self.starting_options())
         try:
             async with self.attempt("reach", CONNECT_SECONDS):
                 await admin.start()
@@ -85,7 +91,7 @@ class Cluster:
     async def consumer(self, isolation: str = "read_committed") -> AsyncIterator[AIOKafkaConsumer]:
         """In no group: positions come from the log and the views, and one that is out of range is an error."""
         consumer = AIOKafkaConsumer(
-            **self.client_options,
+            **await self.starting_options(),
             isolation_level=isolation,
             enable_auto_commit=False,
             auto_offset_reset="none",
@@ -105,7 +111,7 @@ class Cluster:
     async def producer(self, transactional: bool = False) -> AsyncIterator[AIOKafkaProducer]:
         """Starting a transactional one fences the pool's last, and waits until its open transaction is settled."""
         producer = AIOKafkaProducer(
-            **self.client_options,
+            **await self.starting_options(),
             enable_idempotence=True,
             transactional_id=f"{self.prefix}.{self.pool}.engine" if transactional else None,
             max_batch_size=BATCH_BYTES,

@@ -1,4 +1,4 @@
-"""Why a broker turned a client away. aiokafka says "Unable to bootstrap" for a wrong password and a dead host alike."""
+"""Which broker answers, and why one turns a client away: to aiokafka, a wrong password and a dead host are alike."""
 
 import asyncio
 import ssl
@@ -29,6 +29,29 @@ def missing_right(error: BaseException) -> str | None:
         if resource := _RESOURCES.get(type(cause)):
             names = cause.args[0] if cause.args else ()
             return " ".join([resource, *([names] if isinstance(names, str) else sorted(names))])
+    return None
+
+
+async def first_to_answer(servers: list[str], security: Security) -> list[str]:
+    """One server that answers, or else all. aiokafka tries them in turn, and waits 40 s for one that is frozen."""
+    if len(servers) == 1:
+        return servers
+    probes = [asyncio.create_task(_if_it_answers(server, security)) for server in servers]
+    try:
+        for probe in asyncio.as_completed(probes):
+            if server := await probe:
+                return [server]
+        return servers
+    finally:
+        for task in probes:
+            task.cancel()
+        await asyncio.wait(probes)
+
+
+async def _if_it_answers(server: str, security: Security) -> str | None:
+    with suppress(*_FAILURES):
+        async with _connection(server, Security(tls=security.tls).options):
+            return server
     return None
 
 
