@@ -9,7 +9,7 @@ from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 from muster.bus.interface import BusError, Fenced
 from muster.core.scheduler import Scheduler
 from muster.engine import service
-from muster.engine.recovery import InputsLost
+from muster.engine.losses import InputsLost
 from muster.model import limits
 from muster.model.base import MusterError
 from muster.model.events import AppStateChanged, EngineStarted, InputAnswered

@@ -31,6 +31,18 @@ LOCK_SECONDS = 30.0
 SHORTEST_NAP = 0.002
 LONGEST_NAP = 0.1
 
+_NO_ROOM = " (the disk may be full, or a quota or a limit on the size of files reached)"
+_HINTS = {
+    "SQLITE_IOERR_WRITE": _NO_ROOM,
+    "SQLITE_IOERR_SHMSIZE": _NO_ROOM,
+    "SQLITE_BUSY": " (another process is in the middle of a write, and may be frozen)",
+}
+
+
+def list_embedded(folder: Path, prefix: str) -> list[str]:
+    names = (path.stem.removeprefix(f"{prefix}.") for path in folder.glob(f"{prefix}.*.sqlite"))
+    return sorted(name for name in names if "." not in name)
+
 
 @asynccontextmanager
 async def open_embedded(
@@ -61,7 +73,13 @@ class EmbeddedBus:
 
     async def append(self, topic: Topic, values: Sequence[bytes]) -> list[int]:
         check_lengths(values)
-        first = await self._transact(lambda db: _insert(db, topic, [(None, value) for value in values], self._clock()))
+
+        def write(db: sqlite3.Connection) -> int:
+            if topic is Topic.SNAPSHOTS:
+                _keep_last_append(db, topic)
+            return _insert(db, topic, [(None, value) for value in values], self._clock())
+
+        first = await self._transact(write)
         return list(range(first, first + len(values)))
 
     async def bounds(self, topic: Topic) -> tuple[int, int]:
@@ -128,7 +146,8 @@ class EmbeddedWriter:
 
     async def commit(self, events: Sequence[bytes], outputs: Sequence[Outgoing], consumed: Mapping[Topic, int]) -> None:
         check_lengths([*events, *(output.value for output in outputs)])
-        await self._bus.commit(self._epoch, events, outputs)
+        if events or outputs:  # No lag monitor looks here.
+            await self._bus.commit(self._epoch, events, outputs)
 
 
 class EmbeddedReader:
@@ -175,7 +194,8 @@ def _reported(path: Path) -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, OSError) as error:
-        raise BusError(f"cannot use the embedded bus at {path}: {error}") from error
+        hint = _HINTS.get(getattr(error, "sqlite_errorname", ""), "")
+        raise BusError(f"cannot use the embedded bus at {path}: {error}{hint}") from error
 
 
 def _connect(path: Path) -> sqlite3.Connection:
@@ -238,3 +258,9 @@ def _expire(db: sqlite3.Connection, topic: Topic, before: int) -> None:
     if kept > first:
         db.execute(f'DELETE FROM "{topic}" WHERE position < ?', (kept,))
         db.execute("UPDATE topics SET first = ? WHERE name = ?", (kept, topic))
+
+
+def _keep_last_append(db: sqlite3.Connection, topic: Topic) -> None:
+    """The records of one append share their time."""
+    if last := db.execute(f'SELECT time FROM "{topic}" ORDER BY position DESC LIMIT 1').fetchone():
+        _expire(db, topic, last[0])

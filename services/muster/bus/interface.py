@@ -13,7 +13,7 @@ RECORD_BYTES = 1_000_000
 POLL_BYTES = 1_000_000
 """A poll takes no further record of a topic once it has this much of it."""
 RETENTION = {Topic.APP_STATES: 30 * 86_400 * SECOND, Topic.ANSWERS: 7 * 86_400 * SECOND}
-"""The other topics keep their records for ever."""
+"""Snapshots make way for newer ones. The other topics keep their records for ever."""
 
 Clock = Callable[[], int]
 
@@ -31,7 +31,7 @@ class Fenced(BusError):
     """A newer writer has taken the pool over."""
 
     def __init__(self, pool: str) -> None:
-        super().__init__(f"another engine has taken over pool {pool!r}, so this one is fenced and stops")
+        super().__init__(f"another engine has taken over pool {pool!r}, so this one is fenced")
 
 
 class Stored(NamedTuple):

@@ -34,6 +34,18 @@ async def read_range(bus: Bus, topic: Topic, start: int, end: int) -> list[Store
         return [record async for batch in batches for record in batch]
 
 
+async def read_at(bus: Bus, topic: Topic, offset: int) -> Stored | None:
+    """For an offset within the topic's bounds."""
+    return next(iter(await read_range(bus, topic, offset, offset + 1)), None)
+
+
+async def read_first(bus: Bus, topic: Topic, start: int, end: int) -> Stored | None:
+    async with aclosing(read_topic(bus, topic, start, end)) as batches:
+        async for batch in batches:
+            return batch[0]
+    return None
+
+
 async def read_last(bus: Bus, topic: Topic) -> Stored | None:
     """The newest committed record. Markers and aborted records take offsets too, so it is searched for backwards."""
     first, end = await bus.bounds(topic)

@@ -1,25 +1,88 @@
 """`muster engine`."""
 
-import click
+from functools import partial
 
-from muster.bus.connect import open_bus
-from muster.cli.options import bus_options, option, run_until_stopped, set_up_logging
-from muster.engine.service import run_engine
+import click
+from click.core import ParameterSource
+
+from muster.bus.election import SESSION_SECONDS
+from muster.bus.site import Site
+from muster.cli.options import Number, bus_option, option, prefix_option
+from muster.cli.service_options import Monitoring, run_service, service_options
+from muster.engine.replica import drain_pools, run_replica
+from muster.engine.service import Engine
+from muster.engine.snapshotter import SNAPSHOT_EVERY
 
 
 @click.command()
-@bus_options
-@option("--drain", is_flag=True, help="Answer the inputs that are waiting, settle, and exit.")
+@option(
+    "--pool",
+    "pools",
+    multiple=True,
+    default=["default"],
+    show_default=True,
+    metavar="NAME",
+    help="A pool to serve. May be repeated.",
+)
+@option("--all-pools", is_flag=True, help="Serve every pool of the prefix, also those created later.")
+@prefix_option
+@bus_option
+@option("--drain", is_flag=True, help="Take over at once, answer the inputs that are waiting, settle, and exit.")
 @option("--json-outputs", is_flag=True, help="Write app-states and answers as JSON instead of Avro.")
-def engine(bus: str, pool: str, prefix: str, drain: bool, json_outputs: bool) -> None:
+@option(
+    "--session-timeout",
+    type=Number(1, 1800),
+    default=SESSION_SECONDS,
+    show_default=True,
+    metavar="SECONDS",
+    help="The silence after which a replica is replaced.",
+)
+@option(
+    "--snapshot-every",
+    type=click.IntRange(0),
+    default=SNAPSHOT_EVERY,
+    show_default=True,
+    metavar="EVENTS",
+    help="Take a snapshot after this many events; 0 for never.",
+)
+@option(
+    "--accept-input-loss",
+    is_flag=True,
+    help="If an input topic has expired or been recreated, record that in the log and go on.",
+)
+@service_options
+def engine(
+    pools: tuple[str, ...],
+    all_pools: bool,
+    prefix: str,
+    bus: str,
+    drain: bool,
+    json_outputs: bool,
+    session_timeout: float,
+    snapshot_every: int,
+    accept_input_loss: bool,
+    monitoring: Monitoring,
+) -> None:
     """Run the service that decides.
 
-    It recovers the pool from its log and takes over from any other engine, which then stops.
+    Start as many as you like. For each pool they elect one that decides, and the others stand by to replace it.
     """
+    site, chosen = Site(bus, prefix), _chosen(pools, all_pools)
+    for pool in chosen or ["default"]:
+        site.check(pool)
+    make_engine = partial(
+        Engine, json_outputs=json_outputs, snapshot_every=snapshot_every, accept_input_loss=accept_input_loss
+    )
+    work = drain_pools(site, chosen, make_engine) if drain else run_replica(site, chosen, make_engine, session_timeout)
+    run_service(work, monitoring)
 
-    async def serve() -> None:
-        async with open_bus(bus, pool, prefix) as opened:
-            await run_engine(opened, drain=drain, json_outputs=json_outputs)
 
-    set_up_logging()
-    run_until_stopped(serve())
+def _chosen(pools: tuple[str, ...], all_pools: bool) -> list[str] | None:
+    """None for all. A flag wins over the other one's variable."""
+    context = click.get_current_context()
+    named, every = (
+        context.get_parameter_source(name) is ParameterSource.COMMANDLINE for name in ("pools", "all_pools")
+    )
+    if named and every:
+        raise click.UsageError("--all-pools takes no --pool.")
+    return None if all_pools and not named else list(dict.fromkeys(pools))

@@ -1,5 +1,6 @@
 """Which inputs a step takes, and how far timers may go."""
 
+import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 from muster.bus.codec import decode_input
 from muster.bus.interface import Bus, Clock, Reader
 from muster.bus.reading import GLANCE_SECONDS
+from muster.bus.tasks import stop
 from muster.model.refusals import Delivery
 from muster.model.topics import INPUT_TOPICS, Topic
 
@@ -25,7 +27,11 @@ class Mark(NamedTuple):
 async def open_intake(bus: Bus, offsets: Mapping[str, int], clock: Clock) -> AsyncIterator["Intake"]:
     positions = {topic: offsets.get(topic, 0) for topic in INPUT_TOPICS}
     async with bus.reader(positions) as reader:
-        yield Intake(bus, reader, positions, await _mark(bus, clock()))
+        intake = Intake(bus, reader, positions, await _mark(bus, clock()))
+        try:
+            yield intake
+        finally:
+            await intake.close()
 
 
 class Intake:
@@ -34,6 +40,7 @@ class Intake:
         self._reader = reader
         self._positions = positions
         self._backlog = backlog
+        self._marking: asyncio.Task[Mark] | None = None
         self._awaited: Mark | None = None
 
     @property
@@ -58,14 +65,25 @@ class Intake:
             for record in found.get(topic, ())
         ]
 
-    async def horizon(self, now: int) -> int | None:
-        """A time before which every input has been taken; None until the inputs of the last call's moment are.
+    async def horizon(self, now: int, *, wait: bool) -> int | None:
+        """A time before which every input has been taken; None until the inputs of an earlier call's moment are.
 
-        It compares offsets, so it holds whatever the broker's clock says.
+        It compares offsets, so it holds whatever the broker's clock says. Without `wait`, the bus is asked for them in
+        the background, so that no input's answer waits for that.
         """
-        mark = self._awaited or await _mark(self._bus, now)
-        self._awaited = mark if self._short_of(mark) else None
-        return None if self._awaited else mark.time
+        if not self._awaited:
+            self._marking = self._marking or asyncio.create_task(_mark(self._bus, now))
+            if not (wait or self._marking.done()):
+                return None
+            self._awaited, self._marking = await self._marking, None
+        if self._short_of(mark := self._awaited):
+            return None
+        self._awaited = None
+        return mark.time
+
+    async def close(self) -> None:
+        if self._marking:
+            await stop([self._marking])
 
     def _short_of(self, mark: Mark) -> list[Topic]:
         return [topic for topic in INPUT_TOPICS if self._positions[topic] < mark.ends[topic]]

@@ -1,59 +1,65 @@
 """What an engine learns from the bus before it decides: the state, and what the last engine left unfinished."""
 
+import logging
 from contextlib import aclosing
-from hashlib import sha256
 
 from muster.bus.codec import decode_answer, decode_app_state
-from muster.bus.interface import Bus, Stored
-from muster.bus.log import LogError, LogScanner, Transaction
-from muster.bus.reading import read_last, read_range
-from muster.core.fold import apply
-from muster.core.state import State
-from muster.model.base import MusterError
-from muster.model.events import AppEvent, AppStateChanged, EngineStarted, Entry, InputAnswered
-from muster.model.topics import INPUT_TOPICS, Topic
+from muster.bus.interface import Bus
+from muster.bus.log import LogError, LogScanner
+from muster.bus.reading import read_first, read_last
+from muster.core.snapshot import Unreadable
+from muster.engine.folded import Folded
+from muster.engine.snapshots import ignore, usable_snapshots
+from muster.engine.snapshotter import Snapshotter
+from muster.model.events import AppEvent, AppStateChanged, Entry, InputAnswered
+from muster.model.topics import Topic
+
+logger = logging.getLogger(__name__)
 
 
-class InputsLost(MusterError):
-    def __init__(self, bus: Bus, topic: Topic, evidence: str) -> None:
-        super().__init__(
-            f"pool {bus.pool!r} stops, because inputs may be lost: its {topic} topic {evidence}. "
-            "Restore the topic, or start a new pool"
-        )
+async def start_recovery(bus: Bus, snapshotter: Snapshotter) -> "Recovery":
+    """From the newest snapshot that can be used, or else from the start of the log."""
+    async with aclosing(usable_snapshots(bus)) as snapshots:
+        async for snapshot in snapshots:
+            try:
+                recovery = Recovery(bus, Folded.from_image(snapshot.image, snapshot.position))
+            except Unreadable as error:
+                snapshotter.distrust(snapshot)
+                ignore(bus.pool, f"it is damaged ({error})")
+                continue
+            snapshotter.found(snapshot)
+            logger.info("Recovering pool %s from its snapshot at event %d", bus.pool, snapshot.position.seq)
+            await recovery.check_beginning(thoroughly=True)
+            return recovery
+    return Recovery(bus, Folded())
 
 
 class Recovery:
-    def __init__(self, bus: Bus) -> None:
-        self.state = State()
-        self.log = LogScanner()
-        self.takeover: Entry | None = None
-        """The latest EngineStarted."""
-        self._bus = bus
-        self._last_decided: list[Entry] = []
-        self._last_answers: dict[str, InputAnswered] = {}
+    """It can be interrupted and continued. Once a scheduler has had its state, it must be dropped."""
 
-    async def catch_up(self) -> None:
-        """Fold the log from the last whole transaction seen to its present end."""
-        self.log = LogScanner(self.log.position)
-        async with aclosing(self.log.scan(self._bus, follow=False)) as batches:
+    def __init__(self, bus: Bus, folded: Folded) -> None:
+        self.folded = folded
+        self.log = LogScanner(folded.position)
+        self._bus = bus
+
+    async def catch_up(self, *, follow: bool = False) -> None:
+        """Fold the log from the last whole transaction seen to its present end; with `follow`, for ever."""
+        self.log = LogScanner(self.folded.position)
+        async with aclosing(self.log.scan(self._bus, follow=follow)) as batches:
             async for transactions in batches:
                 for transaction in transactions:
-                    self._fold(transaction)
+                    self.folded.fold(transaction)
 
-    async def check_inputs(self) -> None:
-        """Each saved offset must still mean what it did."""
-        for topic in INPUT_TOPICS:
-            saved = self.state.offsets.get(topic, 0)
-            first, end = await self._bus.bounds(topic)
-            if saved < first:
-                raise InputsLost(self._bus, topic, f"now begins at offset {first}, and was read only up to {saved}")
-            if saved > end:
-                raise InputsLost(self._bus, topic, f"now ends at offset {end}, and was read up to {saved}")
-            if saved > first:
-                # A topic that was recreated may have grown past the saved offset again.
-                records = await read_range(self._bus, topic, saved - 1, saved)
-                if not records or not _is_answer_to(self._last_answers[topic], records[0]):
-                    raise InputsLost(self._bus, topic, f"no longer holds the input answered at offset {saved - 1}")
+    async def check_beginning(self, *, thoroughly: bool = False) -> None:
+        """A snapshot, or a standby's memory, must not hide that the log can no longer be replayed."""
+        first, end = await self._bus.bounds(Topic.EVENTS)
+        if first:
+            raise LogError(
+                f"the log of pool {self._bus.pool!r} has lost its beginning: it starts at offset {first}, "
+                "and offset 0 is needed. Restore the events topic from a backup"
+            )
+        if thoroughly and (record := await read_first(self._bus, Topic.EVENTS, first, end)):
+            LogScanner().feed(record)
 
     async def unpublished(self) -> list[Entry]:
         """The entries whose outputs a takeover must carry, in order.
@@ -62,28 +68,16 @@ class Recovery:
         its events and only some of its outputs.
         """
         entries = {entry.seq: entry for entry in self._states_touched_by_tail()}
-        changes = [entry for entry in self._last_decided if isinstance(entry.event, AppStateChanged)]
-        answers = [entry for entry in self._last_decided if _has_answer_record(entry)]
+        changes = [entry for entry in self.folded.last_decided if isinstance(entry.event, AppStateChanged)]
+        answers = [entry for entry in self.folded.last_decided if _has_answer_record(entry)]
         for topic, due in ((Topic.APP_STATES, changes), (Topic.ANSWERS, answers)):
             entries.update((entry.seq, entry) for entry in await self._missing_from(topic, due))
         return [entries[seq] for seq in sorted(entries)]
 
-    def _fold(self, transaction: Transaction) -> None:
-        for entry in transaction.entries:
-            try:
-                apply(self.state, entry)
-            except Exception as error:
-                raise LogError(f"event {entry.seq} does not fit the events before it: {error!r}") from error
-            if isinstance(entry.event, InputAnswered):
-                self._last_answers[entry.event.topic] = entry.event
-        if isinstance(transaction.entries[0].event, EngineStarted):
-            self.takeover = transaction.entries[0]
-        else:
-            self._last_decided = transaction.entries
-
     def _states_touched_by_tail(self) -> list[Entry]:
         names = {entry.event.app for entry in self.log.tail if isinstance(entry.event, AppEvent)}
-        return [self.state.apps[name].last_change for name in names if name in self.state.apps]
+        apps = self.folded.state.apps
+        return [apps[name].last_change for name in names if name in apps]
 
     async def _missing_from(self, topic: Topic, due: list[Entry]) -> list[Entry]:
         if not due:
@@ -98,10 +92,3 @@ class Recovery:
 
 def _has_answer_record(entry: Entry) -> bool:
     return isinstance(entry.event, InputAnswered) and entry.event.id is not None
-
-
-def _is_answer_to(answer: InputAnswered, record: Stored) -> bool:
-    """Append times are not compared, because a topic that is restored from a backup gets new ones."""
-    if answer.payload is not None:
-        return answer.payload == record.value
-    return answer.sha256 == sha256(record.value).digest()

@@ -1,47 +1,55 @@
 """An engine's time as a pool's writer, from one takeover until it stops or loses faith in its memory."""
 
 import asyncio
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from muster.bus.interface import BusError, Clock
+from muster.bus.interface import Clock, Writer
 from muster.bus.log import LogWriter, Sealed
 from muster.core.scheduler import Scheduler
-from muster.core.state import State
 from muster.engine.intake import Intake
+from muster.engine.meters import Meters
 from muster.engine.quarantine import CoreFault, Quarantine
-from muster.model.base import SECOND
+from muster.model.base import SECOND, MusterError
 from muster.model.refusals import Delivery
 from muster.model.topics import Topic
 
 IDLE_SECONDS = 1.0
 """The longest wait between looks at the clock, which may have been set forward."""
 PARTING_SECONDS = 5.0
+REPORT_SPAN = SECOND
+"""How often lag monitors are told what has been read. Each time costs a transaction two more round trips."""
 
 
 class Tenure:
     def __init__(
-        self, state: State, scheduler: Scheduler, log: LogWriter, quarantine: Quarantine, clock: Clock
+        self, scheduler: Scheduler, writer: Writer, log: LogWriter, quarantine: Quarantine, meters: Meters, clock: Clock
     ) -> None:
         self.answered = 0
         """How many inputs it has committed an answer to."""
-        self._state = state
         self._scheduler = scheduler
+        self._writer = writer
         self._log = log
         self._quarantine = quarantine
+        self._meters = meters
         self._clock = clock
+        self._unreported: dict[Topic, int] = {}
+        self._reported_at = 0
 
     async def serve(self, intake: Intake, drain: bool) -> None:
         while not (drain and intake.caught_up and self._patience() > 0):
             deliveries = await intake.take(self._patience())
-            horizon = await intake.horizon(self._now()) if self._until_deadline() <= 0 else None
+            horizon = await intake.horizon(self._now(), wait=not deliveries) if self._until_deadline() <= 0 else None
             if self._quarantine.suspects_any(deliveries):
                 await self._step_singly(deliveries)
                 deliveries = []
             await self._step(deliveries, horizon)
+        if self._unreported:
+            await self._writer.commit([], [], self._unreported)
 
     def _now(self) -> int:
-        return max(self._clock(), self._state.time)
+        return max(self._clock(), self._scheduler.state.time)
 
     def _until_deadline(self) -> float:
         deadline = self._scheduler.next_deadline()
@@ -60,7 +68,7 @@ class Tenure:
 
     async def _step(self, deliveries: Sequence[Delivery], horizon: int | None, alone: bool = False) -> None:
         """Inputs, timers, one pass, one transaction."""
-        now = self._now()
+        now, began = self._now(), time.perf_counter()
         for delivery in deliveries:
             try:
                 self._scheduler.answer(now, self._quarantine.screen(delivery))
@@ -70,12 +78,25 @@ class Tenure:
             if horizon is not None:
                 self._scheduler.fire_timers(now, horizon)
             self._scheduler.schedule(now)
-            sealed = self._log.seal(self._scheduler.take())
+            entries = self._scheduler.take()
+            sealed = self._log.seal(entries)
         except Exception as error:
             raise CoreFault(error, deliveries, blame_is_sure=alone) from error
-        if sealed.events:
-            await commit(self._log, sealed, {Topic(delivery.topic): delivery.offset + 1 for delivery in deliveries})
+        consumed, decided = self._offsets_to_report(deliveries), time.perf_counter()
+        if entries:
+            await commit(self._log, sealed, consumed)
             self.answered += len(deliveries)
+            self._meters.count_step(entries, decided - began, time.perf_counter() - decided, self._clock())
+        elif consumed:
+            await self._writer.commit([], [], consumed)
+
+    def _offsets_to_report(self, deliveries: Sequence[Delivery]) -> dict[Topic, int]:
+        offsets = {delivery.topic: delivery.offset + 1 for delivery in deliveries}
+        self._unreported.update((Topic(topic), offset) for topic, offset in offsets.items())
+        if not self._unreported or abs(self._clock() - self._reported_at) < REPORT_SPAN:
+            return {}
+        due, self._unreported, self._reported_at = self._unreported, {}, self._clock()
+        return due
 
 
 async def commit(log: LogWriter, sealed: Sealed, consumed: Mapping[Topic, int]) -> None:
@@ -84,6 +105,6 @@ async def commit(log: LogWriter, sealed: Sealed, consumed: Mapping[Topic, int]) 
     try:
         await asyncio.shield(writing)
     except asyncio.CancelledError:
-        with suppress(BusError, TimeoutError):
+        with suppress(MusterError, TimeoutError):
             await asyncio.wait_for(writing, PARTING_SECONDS)
         raise

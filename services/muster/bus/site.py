@@ -1,0 +1,55 @@
+"""All the pools under one prefix of one bus, for a service that may serve several."""
+
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, NamedTuple
+
+from muster.bus.connect import _servers, embedded_folder, open_bus
+from muster.bus.election import SESSION_SECONDS, Election, hold_election
+from muster.bus.embedded import list_embedded
+from muster.bus.leases import LeaseBallot
+from muster.model.base import MusterError
+from muster.model.topics import Topic
+
+if TYPE_CHECKING:
+    from muster.bus.kafka.cluster import Cluster
+
+
+class Site(NamedTuple):
+    address: str
+    prefix: str
+
+    def check(self, pool: str = "default") -> None:
+        """Raise if the address or a name is not well formed."""
+        open_bus(self.address, pool, self.prefix)  # It opens nothing until it is entered.
+
+    async def pools(self) -> list[str]:
+        if folder := embedded_folder(self.address):
+            names = list_embedded(folder, self.prefix)
+        else:
+            from muster.bus.kafka.pools import list_pools
+
+            names = await list_pools(self._cluster())
+        return [name for name in names if self._is_pool(name)]
+
+    def election(
+        self, service: str, topic: Topic, session_seconds: float = SESSION_SECONDS
+    ) -> AbstractAsyncContextManager[Election]:
+        """Among the replicas of a service. On Kafka it is the group `<prefix>.<service>`, over each pool's `topic`."""
+        if folder := embedded_folder(self.address):
+            return hold_election(service, LeaseBallot(folder, self.prefix, service, session_seconds))
+
+        from muster.bus.kafka.election import GroupBallot
+
+        return hold_election(service, GroupBallot(self._cluster(), f"{self.prefix}.{service}", topic, session_seconds))
+
+    def _is_pool(self, name: str) -> bool:
+        try:
+            self.check(name)
+        except MusterError:
+            return False
+        return True
+
+    def _cluster(self) -> "Cluster":
+        from muster.bus.kafka.cluster import Cluster
+
+        return Cluster(_servers(self.address), "", self.prefix)

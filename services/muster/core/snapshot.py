@@ -1,0 +1,216 @@
+"""State as bytes, and back: the same objects, shared in the same way, with every dictionary in its order.
+
+The graph is laid out as a table, so neither direction recurses. Numbers and text are its atoms. Every other object is
+a row of its kind and the numbers of its parts: an atom's counts from the table's front, an object's from its back.
+
+Reading only makes containers, and instances of the core's and the model's own classes. The bytes name no function.
+"""
+
+import dataclasses
+import gc
+import sys
+from collections import Counter, OrderedDict, deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from enum import Enum
+from hashlib import sha256
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+from sortedcontainers import SortedList
+
+from muster.core.room import Size
+from muster.core.where import Where
+from muster.version import VERSION
+
+_PACKAGES = ("core", "model")
+_ATOMS = frozenset({str, bytes, bool, type(None)})
+_WORD = range(-(2**63), 2**63)
+_UNBUILT = object()
+
+
+def fingerprint(*files: Path) -> str:
+    """Of the code that gives state its layout and meaning. Take it on import: an upgrade may replace the files."""
+    package = Path(__file__).parents[1]
+    sources = [*(path for name in _PACKAGES for path in sorted((package / name).rglob("*.py"))), *files]
+    return f"{VERSION}+{sha256(b''.join(path.read_bytes() for path in sources)).hexdigest()[:16]}"
+
+
+class Unreadable(ValueError):
+    pass
+
+
+class _Table(msgspec.Struct, array_like=True):
+    atoms: list[Any]
+    kinds: list[tuple[str, tuple[str, ...]]]
+    """Each one's class, and the names of its fields."""
+    rows: list[list[int]]
+
+
+class _Shape(NamedTuple):
+    """An object that may lie on a cycle is made empty and filled later. Any other is built from finished parts."""
+
+    parts: Callable[[Any], Iterable[Any]]
+    build: Callable[[list[Any]], Any] | None = None
+    fill: Callable[[Any, list[Any]], object] | None = None
+
+
+def _flat(mapping: dict[Any, Any]) -> Iterable[Any]:
+    return chain.from_iterable(mapping.items())
+
+
+def _paired(parts: list[Any]) -> dict[Any, Any]:
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def _constraint(where: Where) -> list[Any]:
+    return [next(constraint for constraint, known in Where._interned.items() if known is where)]
+
+
+_MAPPING = _Shape(_flat, fill=lambda mapping, parts: mapping.update(_paired(parts)))
+_SEQUENCE = _Shape(iter, fill=lambda sequence, parts: sequence.extend(parts))
+_BAG = _Shape(iter, fill=lambda bag, parts: bag.update(parts))
+_SHAPES: dict[type, _Shape] = {
+    **dict.fromkeys((dict, OrderedDict, Counter), _MAPPING),
+    **dict.fromkeys((list, deque), _SEQUENCE),
+    **dict.fromkeys((set, SortedList), _BAG),
+    tuple: _Shape(iter, tuple),
+    frozenset: _Shape(iter, frozenset),
+    int: _Shape(lambda number: [hex(number)], lambda parts: int(parts[0], 16)),
+    float: _Shape(lambda number: [number.hex()], lambda parts: float.fromhex(parts[0])),
+    Size: _Shape(_flat, lambda parts: Size.of(_paired(parts))),
+    Where: _Shape(_constraint, lambda parts: Where.of(parts[0])),
+}
+
+
+def _shape(kind: Any, fields: tuple[str, ...]) -> _Shape:
+    def parts(value: object) -> list[Any]:
+        return [getattr(value, name) for name in fields]
+
+    def fill(value: object, parts: list[Any]) -> object:
+        for name, part in zip(fields, parts, strict=True):
+            object.__setattr__(value, name, part)
+        return value
+
+    if kind in _SHAPES:
+        return _SHAPES[kind]
+    if issubclass(kind, Enum):
+        return _Shape(lambda member: [member.name], lambda parts: kind[parts[0]])
+    if issubclass(kind, tuple):
+        return _Shape(iter, lambda parts: tuple.__new__(kind, parts))
+    if issubclass(kind, msgspec.Struct):
+        return _Shape(parts, lambda parts: kind(**dict(zip(fields, parts, strict=True))))
+    if any(name.startswith("__") for name in fields) or kind.__new__ is not object.__new__:
+        raise TypeError(f"a snapshot cannot hold a {kind.__name__}")
+    if dataclasses.is_dataclass(kind) and kind.__dataclass_params__.frozen:  # type: ignore[union-attr]
+        return _Shape(parts, lambda parts: fill(object.__new__(kind), parts))
+    return _Shape(parts, fill=fill)
+
+
+def _fields(value: object) -> tuple[str, ...]:
+    if type(value) in _SHAPES or isinstance(value, Enum | tuple):
+        return ()
+    if isinstance(value, msgspec.Struct):
+        return value.__struct_fields__
+    slots = (name for base in reversed(type(value).__mro__) for name in vars(base).get("__slots__", ()))
+    return tuple(name for name in (*slots, *getattr(value, "__dict__", ())) if not name.startswith("__"))
+
+
+def _name(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"
+
+
+def _known_classes() -> dict[str, type]:
+    """Of the modules that are loaded anyway: nothing is imported on a snapshot's word."""
+    ours = tuple(f"muster.{name}." for name in _PACKAGES)
+    values = (
+        value for name, module in list(sys.modules.items()) if name.startswith(ours) for value in vars(module).values()
+    )
+    classes = (value for value in values if isinstance(value, type) and value.__module__.startswith(ours))
+    return {_name(kind): kind for kind in (*classes, *_SHAPES)}
+
+
+def dump(root: tuple[Any, ...]) -> bytes:
+    table, known = _Table([], [], []), _known_classes()
+    atoms: dict[tuple[type, object], int] = {}
+    objects: list[object] = []
+    numbers: dict[int, int] = {}
+    kinds: dict[object, tuple[int, _Shape]] = {}
+
+    def number(value: object) -> int:
+        kind = type(value)
+        if kind in _ATOMS or (kind is int and value in _WORD):
+            return atoms.setdefault((kind, value), len(atoms))
+        if id(value) not in numbers:
+            objects.append(value)
+            numbers[id(value)] = -len(objects)
+        return numbers[id(value)]
+
+    with _without_collections():
+        number(root)
+        for value in objects:  # It grows as it is walked.
+            kind = type(value)
+            key = (kind, *vars(value)) if kind.__dictoffset__ else kind
+            if key not in kinds:
+                if known.get(_name(kind)) is not kind:
+                    raise TypeError(f"a snapshot cannot hold a {_name(kind)}")
+                table.kinds.append((_name(kind), _fields(value)))
+                kinds[key] = len(kinds), _shape(kind, _fields(value))
+            index, shape = kinds[key]
+            table.rows.append([index, *map(number, shape.parts(value))])
+        table.atoms = [value for _, value in atoms]
+        return msgspec.msgpack.encode(table)
+
+
+def load(data: bytes) -> tuple[Any, ...]:
+    try:
+        with _without_collections():
+            return tuple(_rebuild(msgspec.msgpack.decode(data, type=_Table)))
+    except (msgspec.DecodeError, ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        raise Unreadable(f"{type(error).__name__}: {error}") from error
+
+
+def _rebuild(table: _Table) -> Any:
+    known = _known_classes()
+    classes = [known[name] for name, _ in table.kinds]
+    shapes = [_shape(kind, fields) for kind, (_, fields) in zip(classes, table.kinds, strict=True)]
+    values = table.atoms + [_UNBUILT] * len(table.rows)
+    empty, waiting = [], []
+    for number, row in enumerate(table.rows):
+        kind, shape = classes[row[0]], shapes[row[0]]
+        del row[0]
+        if shape.build:
+            waiting.append((~number, shape.build, row))
+        elif shape.fill:
+            values[~number] = value = kind() if kind in _SHAPES else object.__new__(kind)
+            empty.append((value, shape.fill, row))
+    # Parts are mostly found after their whole, so going backwards leaves little for a second round.
+    waiting.reverse()
+    while waiting:
+        later = []
+        for item in waiting:
+            place, build, row = item
+            if _UNBUILT in (parts := [values[part] for part in row]):
+                later.append(item)
+            else:
+                values[place] = build(parts)
+        if len(later) == len(waiting):
+            raise ValueError("a value is part of itself")
+        waiting = later
+    for value, fill, row in empty:
+        fill(value, [values[part] for part in row])
+    return values[-1]
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Nothing made here is garbage, and looking for some would take longer than the work."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

@@ -1,0 +1,98 @@
+"""Input topics that are no longer what the log says they were, and where to read on once an operator accepts that."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from hashlib import sha256
+
+from muster.bus.interface import Bus, Stored
+from muster.bus.log import read_log
+from muster.bus.reading import read_at, read_topic
+from muster.engine.folded import Folded, LastRead
+from muster.model.base import MusterError
+from muster.model.events import InputAnswered, InputLossAccepted
+from muster.model.topics import INPUT_TOPICS, Topic
+
+
+class InputsLost(MusterError):
+    def __init__(self, bus: Bus, topic: Topic, evidence: str) -> None:
+        super().__init__(
+            f"pool {bus.pool!r} stops, because inputs may be lost: its {topic} topic {evidence}. "
+            f"Restore the topic, or go on without them: muster engine --pool {bus.pool} --drain --accept-input-loss"
+        )
+
+
+async def check_inputs(bus: Bus, folded: Folded, *, accept: bool) -> list[InputLossAccepted]:
+    """Each saved offset must still mean what it did. With `accept`, returns the events that make it so."""
+    losses = []
+    for topic in INPUT_TOPICS:
+        saved, last = folded.state.offsets.get(topic, 0), folded.last_read.get(topic)
+        if evidence := await _evidence_of_loss(bus, topic, saved, last):
+            if not accept:
+                raise InputsLost(bus, topic, evidence)
+            first, end = await bus.bounds(topic)
+            copy = await _last_copy(bus, topic, first, end)
+            loss = InputLossAccepted(
+                topic=topic.value,
+                evidence=evidence,
+                read_to=saved,
+                resumes_at=copy.offset + 1 if copy else first,
+                copies=copy.offset + 1 - first if copy else 0,
+                sha256=sha256(copy.value).digest() if copy else None,
+            )
+            losses.append(loss)
+    return losses
+
+
+async def _evidence_of_loss(bus: Bus, topic: Topic, saved: int, last: LastRead | None) -> str | None:
+    first, end = await bus.bounds(topic)
+    if saved < first:
+        return f"now begins at offset {first}, and was read only up to {saved}"
+    if saved > end:
+        return f"now ends at offset {end}, and was read up to {saved}"
+    if saved > first:
+        # A topic that was recreated may have grown past the saved offset again.
+        record = await read_at(bus, topic, saved - 1)
+        if not (record and last and _is_of(last, record)):
+            return f"no longer holds the input answered at offset {saved - 1}"
+    return None
+
+
+async def _last_copy(bus: Bus, topic: Topic, first: int, end: int) -> Stored | None:
+    """A restored topic begins with inputs that the log has answered, in their order. This reads the whole log.
+
+    Equal bytes alone may be a new input, such as a second node.cordon. So a run of them counts only up to the last that
+    has an id, is at its old offset, or is the newest that was answered.
+    """
+    sure = likely = None
+    async with aclosing(_records(bus, topic, first, end)) as records, aclosing(_answers(bus, topic)) as answers:
+        record = await anext(records, None)
+        async for answer in answers:
+            if record is None:
+                return sure
+            likely = record if _is_of(answer, record) else None
+            if likely:
+                sure = record if answer.id is not None or answer.offset == record.offset else sure
+                record = await anext(records, None)
+    return likely or sure
+
+
+async def _records(bus: Bus, topic: Topic, first: int, end: int) -> AsyncGenerator[Stored]:
+    async with aclosing(read_topic(bus, topic, first, end)) as batches:
+        async for batch in batches:
+            for record in batch:
+                yield record
+
+
+async def _answers(bus: Bus, topic: Topic) -> AsyncGenerator[InputAnswered]:
+    async with aclosing(read_log(bus, follow=False)) as batches:
+        async for batch in batches:
+            for _, _, _, event in (entry for transaction in batch for entry in transaction.entries):
+                if isinstance(event, InputAnswered) and event.topic == topic:
+                    yield event
+
+
+def _is_of(event: LastRead, record: Stored) -> bool:
+    """Append times are not compared, because a topic that is restored from a backup gets new ones."""
+    if isinstance(event, InputAnswered) and event.payload is not None:
+        return event.payload == record.value
+    return event.sha256 == sha256(record.value).digest()

@@ -1,0 +1,114 @@
+"""One process's engines: one for each pool, all in the same election. A pool that stops leaves the others running."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Collection
+
+from muster.bus.connect import open_bus
+from muster.bus.election import SESSION_SECONDS, Election, Seat
+from muster.bus.interface import Bus, BusError
+from muster.bus.site import Site
+from muster.bus.tasks import first_of, stop
+from muster.bus.waiting import open_when_up
+from muster.engine.service import Engine
+from muster.model.base import MusterError
+from muster.model.topics import Topic
+from muster.telemetry.logs import log_fields
+from muster.telemetry.readiness import Condition, Dependency
+
+DISCOVERY_SECONDS = 5.0
+
+MakeEngine = Callable[[Bus, Seat | None], Engine]
+
+logger = logging.getLogger(__name__)
+
+
+async def drain_pools(site: Site, pools: Collection[str] | None, make_engine: MakeEngine = Engine) -> None:
+    """One after another, and without an election. None is all the pools that there are."""
+    pools = await site.pools() if pools is None else pools
+    stopped = []
+    for pool in pools:
+        try:
+            with log_fields(pool=pool):
+                async with open_bus(site.address, pool, site.prefix) as bus:
+                    await make_engine(bus, None).run(drain=True)
+        except Exception as error:
+            if len(pools) == 1:
+                raise
+            _report(pool, error)
+            stopped.append(pool)
+    if stopped:
+        raise MusterError(f"not every pool was drained: see above for {', '.join(stopped)}")
+
+
+async def run_replica(
+    site: Site,
+    pools: Collection[str] | None,
+    make_engine: MakeEngine = Engine,
+    session_seconds: float = SESSION_SECONDS,
+) -> None:
+    """Until it is cancelled, or all of `pools` have stopped. None is every pool, now and later."""
+    async with site.election("engine", Topic.ADMIN, session_seconds) as election:
+        replica = _Replica(site, election, make_engine)
+        try:
+            await first_of(replica.serve_all() if pools is None else replica.serve(pools), election.failed())
+        finally:
+            await stop(replica.tasks.values())
+
+
+class _Replica:
+    def __init__(self, site: Site, election: Election, make_engine: MakeEngine) -> None:
+        self.tasks: dict[str, asyncio.Task[None]] = {}
+        self._site = site
+        self._election = election
+        self._make_engine = make_engine
+        self._stopped: set[str] = set()
+        self._stirred = asyncio.Event()
+
+    async def serve(self, pools: Collection[str]) -> None:
+        if len(pools) == 1:
+            return await self._run(*pools)
+        self._add(pools)
+        while self._stopped != set(pools):
+            self._stirred.clear()
+            await self._stirred.wait()
+        raise MusterError(f"every pool has stopped: see above for {', '.join(pools)}")
+
+    async def serve_all(self) -> None:
+        with Dependency("engine", "bus", "") as listing:
+            while True:
+                self._add(pools := await listing.retry(self._site.pools, on=BusError))
+                for deleted in sorted(self._stopped.difference(pools)):
+                    logger.info("Pool %s is gone", deleted)
+                    self._stopped.remove(deleted)
+                    await stop([self.tasks.pop(deleted)])
+                await asyncio.sleep(DISCOVERY_SECONDS)
+
+    def _add(self, pools: Collection[str]) -> None:
+        for pool in pools:
+            if pool not in self.tasks:
+                self.tasks[pool] = asyncio.create_task(self._run_among_others(pool))
+
+    async def _run(self, pool: str) -> None:
+        with log_fields(pool=pool):
+            async with open_when_up("engine", self._site.address, pool, self._site.prefix) as bus:
+                with self._election.seat(pool) as seat:
+                    await self._make_engine(bus, seat).run()
+
+    async def _run_among_others(self, pool: str) -> None:
+        try:
+            await self._run(pool)
+        except Exception as error:
+            reason = _report(pool, error)
+        self._stopped.add(pool)
+        self._stirred.set()
+        with Condition("engine", "pool", pool) as condition:
+            condition.fail(f"stopped: {reason}")
+            await asyncio.Future()
+
+
+def _report(pool: str, error: Exception) -> str:
+    expected = isinstance(error, MusterError)
+    reason = str(error) if expected else f"this is a bug: {error!r}"
+    logger.error("Pool %s has stopped: %s", pool, reason, exc_info=None if expected else error, extra={"pool": pool})
+    return reason
