@@ -12,6 +12,7 @@ from muster.model.states import PREEMPTIONS, EndReason
 
 Loss = Literal["lostToPreemption", "lostToFailures"]
 
+_FINISHED = EndReason.FINISHED
 _LOSSES: dict[EndReason, Loss] = {
     **dict.fromkeys(PREEMPTIONS, "lostToPreemption"),
     EndReason.NODE_LOST: "lostToFailures",
@@ -37,9 +38,9 @@ class Usage:
         return {
             "utilisation": shares.get(VCORE, max(shares.values(), default=None)),
             "utilisationByResource": shares,
-            "used": _resource_seconds(self.used),
+            "used": resource_seconds(self.used),
             "preempted": self.preempted,
-            **{loss: _resource_seconds(amounts) for loss, amounts in self.lost.items()},
+            **{loss: resource_seconds(amounts) for loss, amounts in self.lost.items()},
         }
 
 
@@ -64,14 +65,21 @@ class Accounts:
 
     def released(self, time: int, job: JobRecord, event: events.MembersReleased) -> None:
         usage, size = self._settled[job.queue, job.user], job.sizes[event.ask_id]
-        span = sum(time - self.running.pop(placement)[2] for placement in event.placements)
+        span = 0
+        for placement in event.placements:
+            span += time - self.running.pop(placement)[2]
         add(usage.used, size, span)
-        if event.reason is EndReason.FINISHED:
+        if event.reason is _FINISHED:
             return
         self.stopping(job, event.reason)
         if (event.reason in _LOSSES or event.reason is EndReason.GANG_FAILED) and job.name in self._setbacks:
             add(usage.lost[self._setbacks[job.name]], size, span)
-        usage.preempted += len(event.placements) * (event.reason in PREEMPTIONS)
+            if self._setbacks[job.name] == "lostToPreemption":
+                job.lost = job.lost or {}
+                add(job.lost, size, span)
+        if event.reason in PREEMPTIONS:
+            usage.preempted += len(event.placements)
+            job.preempted += len(event.placements)
 
     def grouped(self, now: int, groups: Callable[[str | None, str], Iterable[str]]) -> dict[str, Usage]:
         """`groups` names those that a queue's and user's work counts towards."""
@@ -92,7 +100,7 @@ def lineage(queue: str | None) -> Iterator[str]:
         queue = queue.rpartition(".")[0]
 
 
-def _resource_seconds(amounts: Amounts) -> dict[str, float]:
+def resource_seconds(amounts: Amounts) -> dict[str, float]:
     """Of whole cores and GPUs."""
     return {
         name: amount / (SECOND * (DEVICE if name in (VCORE, GPU) else 1)) for name, amount in sorted(amounts.items())

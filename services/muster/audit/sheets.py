@@ -78,7 +78,8 @@ _BY_GROUP: tuple[tuple[str, str, Callable[[Any], str]], ...] = (
 
 def overall_sheet(summaries: Mapping[str, Figures]) -> Sheet:
     """A column for each summary."""
-    rows = [[label, *(words(summary[key]) for summary in summaries.values())] for label, key, words in _OVERALL]
+    shared = [figure for figure in _OVERALL if all(figure[1] in summary for summary in summaries.values())]
+    rows = [[label, *(words(summary[key]) for summary in summaries.values())] for label, key, words in shared]
     shares = [summary["utilisationByResource"] for summary in summaries.values()]
     for resource in sorted({name for found in shares for name in found}):
         label = f"Utilisation of {RESOURCE_WORDS.get(resource, resource)}"

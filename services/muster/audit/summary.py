@@ -12,6 +12,8 @@ from muster.model.events import Entry
 from muster.model.quantities import GPU, VCORE, Amounts, add
 from muster.model.states import AppState
 
+_WAITING = AppState.WAITING
+
 Observer = Callable[[int, Any], None]
 """Is given a time and an event."""
 
@@ -85,7 +87,8 @@ class Summary:
         self._guarantees[event.spec.path] = event.spec.guaranteed
 
     def _answered(self, time: int, event: events.InputAnswered) -> None:
-        self._refused += event.refusal is not None and event.repeats is None
+        if event.refusal is not None and event.repeats is None:
+            self._refused += 1
 
     def _submitted(self, time: int, event: events.AppSubmitted) -> None:
         job = self._live[event.submission] = JobRecord(event.app, event.user, event.queue, time)
@@ -95,9 +98,11 @@ class Summary:
 
     def changed(self, time: int, event: events.AppStateChanged) -> None:
         job = self._live[event.submission]
-        job.ended = event.result is not None
-        job.idle = job.ended or event.state is AppState.WAITING
-        self._close_if_over(event.submission, job)
+        if event.result is None:
+            job.idle = event.state is _WAITING
+        else:
+            job.idle, job.result = True, event.result
+            self._close_if_over(event.submission, job)
 
     def _asked(self, time: int, event: events.AskAdded) -> None:
         if not event.placeholder:
@@ -125,10 +130,11 @@ class Summary:
         job.placed -= count
         job.last_release = self._last_release = self._offered_at_last_release = time
         self._accounts.released(time, job, event)
-        self._close_if_over(event.submission, job)
+        if job.result:
+            self._close_if_over(event.submission, job)
 
     def _close_if_over(self, submission: int, job: JobRecord) -> None:
-        if job.ended and not job.placed:
+        if not job.placed:
             del self._live[submission]
             job.sizes.clear()
 

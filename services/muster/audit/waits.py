@@ -7,6 +7,7 @@ from typing import Any
 
 from muster.model.base import SECOND
 from muster.model.quantities import Amounts
+from muster.model.states import AppResult
 
 PERCENTILES = (50, 90, 95, 99)
 _SLOWDOWN_FLOOR = 10 * SECOND
@@ -27,7 +28,10 @@ class JobRecord:
     last_release: int = 0
     placed: int = 0
     idle: bool = False
-    ended: bool = False
+    result: AppResult | None = None
+    preempted: int = 0
+    lost: Amounts | None = None
+    """To preemption, in amounts times microseconds."""
     sizes: dict[int, Amounts] = field(default_factory=dict)
     """By ask id, for as long as it lives."""
 

@@ -5,7 +5,7 @@ from muster.core import invariants
 from muster.core.fold import apply
 from muster.core.state import State
 from muster.model.base import shorten
-from muster.model.events import Entry, MembersPlaced
+from muster.model.events import Entry, InputAnswered, MembersPlaced
 
 EVENTS_PER_THING = 4
 """A recount visits all that is live, so it comes after this many events for each such thing, and costs each event
@@ -22,6 +22,8 @@ class Books:
         state = self.state
         if entry.time < state.time:
             raise Fault(entry.seq, "invariant", f"its time is {state.time - entry.time:,} µs before the last event's")
+        if type(answer := entry.event) is InputAnswered and answer.offset < state.offsets.get(answer.topic, 0):
+            raise Fault(entry.seq, "repeated", f"offset {answer.offset} of {answer.topic} has had its answer before")
         if entry.cause == entry.seq and state.seq > self._due:  # The books balance only between steps.
             self.recount()
         try:

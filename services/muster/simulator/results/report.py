@@ -23,8 +23,17 @@ class Table(NamedTuple):
     limit: int
 
 
-def write_report(path: Path, title: str, results: Mapping[str, Result], notes: Sequence[str]) -> None:
-    """`results` are by configuration, and have their histories."""
+def write_report(
+    path: Path,
+    title: str,
+    results: Mapping[str, Result],
+    notes: Sequence[str],
+    *,
+    notes_title: str = "How the files were read",
+    verdict: str = "",
+    findings: Sequence[Table] = (),
+) -> None:
+    """`results` are by configuration, and have their histories. `verdict` and `findings` come before the charts."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -43,6 +52,9 @@ def write_report(path: Path, title: str, results: Mapping[str, Result], notes: S
         tables=[table for table in _tables(results, summaries) if table.sheet.rows],
         unfinished=max(len(result.unfinished) for result in results.values()),
         notes=notes,
+        notes_title=notes_title,
+        verdict=verdict,
+        findings=[table for table in findings if table.sheet.rows],
     )
     path.write_text(page, encoding="utf-8", errors="replace")
 

@@ -1,0 +1,155 @@
+"""muster whatif: the recorded work again, under other rules or on another cluster."""
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+import click
+
+from muster.bus.connect import open_bus
+from muster.cli.files import valid_queues
+from muster.cli.options import FILE, bus_options, json_option, note, option, print_json, progress, warn
+from muster.cli.outcome import print_sheet
+from muster.cli.text import counted, moment, printable
+from muster.cli.times import TIME
+from muster.cli.traces import TraceCommand
+from muster.model.base import SECOND, MusterError
+from muster.model.inputs import NodeAdd
+from muster.model.parsing import parse_json
+from muster.model.topics import Topic
+from muster.simulator import cluster
+from muster.simulator.readers import read_nodes
+from muster.simulator.whatif import sheets
+from muster.simulator.whatif.changes import Changes
+from muster.simulator.whatif.run import Findings, Span, WhatIf
+
+
+@click.command(cls=TraceCommand)
+@option("--queues", type=FILE, help="A queues.yaml, in place of the recorded ones.")
+@option(
+    "--nodes",
+    metavar="NODES",
+    help="In place of the recorded nodes: a node file, or a spelling such as '100x cpu=64,memory=256Gi,gpu=8'.",
+)
+@option(
+    "--from",
+    "start",
+    type=TIME,
+    help=f"Make the change at this time, and keep all before it as recorded: {TIME.forms}.",
+)
+@option("--until", "end", type=TIME, help="End both runs at this time.")
+@option("--report", type=click.Path(dir_okay=False, writable=True, path_type=Path), help="Write an HTML report.")
+@bus_options
+@json_option
+def whatif(
+    queues: Path | None,
+    nodes: str | None,
+    start: int | None,
+    end: int | None,
+    report: Path | None,
+    bus: str,
+    pool: str,
+    prefix: str,
+    as_json: bool,
+) -> None:
+    """Run a pool's recorded work again, with its recorded run times, and show who gains and who loses."""
+    if start is not None and end is not None and start > end:
+        raise click.UsageError("--from is after --until.")
+    changes = Changes(queues and valid_queues(queues), None if nodes is None else _cluster(nodes))
+    charts = None
+    if report:
+        from muster.simulator.whatif.report import Charted, write_whatif_report
+
+        report.parent.mkdir(parents=True, exist_ok=True)  # Now, so that a wrong path costs no run.
+        charts = Charted(), Charted()
+    trial = WhatIf(pool, changes, Span(start, end), charts)
+    findings = asyncio.run(_run(trial, Span(start, end), bus, pool, prefix))
+    label = " on ".join(filter(None, (queues and queues.name, nodes and Path(nodes).name))) or "nothing changed"
+    if report and charts:  # First, since the reader of stdout may go away.
+        sides = zip(("as recorded", f"with {label}"), charts, trial.outcomes(), strict=True)
+        results = {name: chart.result(outcome, findings.end) for name, chart, outcome in sides}
+        write_whatif_report(report, f"Pool {pool} with {label}", results, findings.comparison, _notes(findings))
+    if as_json:
+        print_json(_as_json(findings))
+    else:
+        _print(findings, f"Pool {pool} with {label}")
+    if report:
+        note(f"The report is in {report}.")
+
+
+def _cluster(text: str) -> list[NodeAdd]:
+    if cluster.is_spelling(text):
+        inputs = cluster.spelled_nodes(text)
+    elif Path(text).exists():
+        listed = read_nodes(Path(text))
+        for warning in (
+            *listed.warnings,
+            *(f"skipped {counted(n, 'row')}: {why}" for why, n in listed.skipped.items()),
+        ):
+            warn(warning)
+        inputs = listed.nodes
+    else:
+        problem = f"{text!r} is no file, and no spelling such as '100x cpu=64,memory=256Gi'."
+        raise click.BadParameter(problem, param_hint="--nodes")
+    valid = [parse_json(input.payload) for input, _, _ in cluster.added_nodes(inputs)]
+    if len(valid) < len(inputs):
+        warn(f"{text}: only valid node.add inputs count, which leaves out {len(inputs) - len(valid):,}")
+    return [node for node in valid if isinstance(node, NodeAdd)]
+
+
+async def _run(trial: WhatIf, span: Span, address: str, pool: str, prefix: str) -> Findings:
+    async with open_bus(address, pool, prefix) as bus:
+        with progress("Reading the log", (await bus.bounds(Topic.EVENTS))[1]) as advance:
+            script = await trial.read(bus, advance)
+        if not script.jobs:
+            raise MusterError(f"pool {pool} on this bus has no submission to run again")
+        if (span.start or 0) > script.end or (span.end is not None and span.end < script.start):
+            raise MusterError(f"the log runs from {moment(script.start)} to {moment(script.end)}: ask for a time in it")
+        with progress("Running its jobs again", len(script.jobs)) as advance:
+            return await trial.run(bus, advance)
+
+
+def _notes(findings: Findings) -> list[str]:
+    ending = "The other run goes on until its work has ended."
+    if findings.end is not None:
+        ending = f"Both runs end at {moment(findings.end)}, so a job that has not started by then counts as never run."
+    notes = [
+        f"The change is made at {moment(findings.start)}. {ending}",
+        "Waits are those of the jobs that start in both runs. Members run and fail as recorded, on whichever node.",
+        *(
+            f"{counted(members, 'member')} that {gap}: each {basis}."
+            for (gap, basis), members in findings.assumptions.most_common()
+        ),
+    ]
+    if not findings.assumptions:
+        notes.append("No run time had to be assumed.")
+    if findings.configurations_replaced:
+        notes.append(f"Later changes of the configuration that are left out: {findings.configurations_replaced:,}.")
+    if findings.asks_too_late:
+        notes.append(f"Asks that are left out because their job now ends before them: {findings.asks_too_late:,}.")
+    if not findings.simulated:
+        notes.append("A simulated engine is never down or late. Shifts of up to a second count as none.")
+    return notes
+
+
+def _as_json(findings: Findings) -> dict[str, Any]:
+    return {
+        "from": findings.start / SECOND,
+        "until": None if findings.end is None else findings.end / SECOND,
+        **findings.comparison,
+        "assumptions": [
+            {"members": members, "that": str(gap), "each": str(basis)}
+            for (gap, basis), members in findings.assumptions.most_common()
+        ],
+        "notes": _notes(findings),
+    }
+
+
+def _print(findings: Findings, title: str) -> None:
+    comparison = findings.comparison
+    click.echo(printable(f"{title}. {sheets.verdict(comparison)}") + "\n")
+    if comparison["changedJobs"]:
+        print_sheet("By queue", sheets.groups_sheet("Queue", comparison["byQueue"]), text_columns=2)
+        print_sheet("By user", sheets.groups_sheet("User", comparison["byUser"]), text_columns=2)
+        print_sheet("Jobs that go differently", sheets.jobs_sheet(comparison), text_columns=4)
+    click.echo("\n".join(_notes(findings)))

@@ -1,0 +1,73 @@
+"""The other rules and the other cluster, as inputs in place of the recorded ones."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from muster.core.state import State
+from muster.model import events
+from muster.model.events import Entry
+from muster.model.inputs import ConfigSet, Input, NodeAdd, NodeCordon, NodeRemove, NodeUncordon, NodeUpdate
+from muster.simulator.whatif.agenda import Agenda
+from muster.simulator.whatif.script import FIRST, Fixed, Turn
+
+ACTOR = "whatif"
+
+_BEFORE_ALL = Turn(0, -1)
+
+
+class Changes(NamedTuple):
+    """None leaves it as recorded."""
+
+    config: str | None = None
+    nodes: Sequence[NodeAdd] | None = None
+
+    def inputs(self, recorded: Sequence[Fixed], time: int, present: Sequence[str]) -> Iterator[Fixed]:
+        """From `time` on, when the pool has the `present` nodes."""
+        nodes = {node.node: node for node in self.nodes or ()}
+        opening: list[Input] = [] if self.config is None else [ConfigSet(config=self.config, actor=ACTOR)]
+        if self.nodes is not None:
+            staying = nodes.keys() & present
+            opening += (NodeCordon(node=name) for name in present if name not in staying)
+            opening += (_resized(node) if name in staying else node for name, node in nodes.items())
+        yield from (Fixed(time, _BEFORE_ALL, input) for input in opening)
+        for fixed in recorded:
+            match fixed.what:
+                case ConfigSet() if self.config is not None:
+                    pass
+                case NodeAdd() | NodeUpdate() | NodeRemove() | NodeCordon() | NodeUncordon() if self.nodes is not None:
+                    if node := nodes.get(fixed.what.node):
+                        yield fixed._replace(what=_on_new_node(fixed.what, node))
+                case _:
+                    yield fixed
+
+
+def _resized(node: NodeAdd) -> NodeUpdate:
+    return NodeUpdate(node=node.node, capacity=node.capacity, attributes=node.attributes)
+
+
+def _on_new_node(input: Input, node: NodeAdd) -> Input:
+    """A node of the same name keeps its failures and cordons, but not its size."""
+    if isinstance(input, NodeUpdate):
+        return NodeUpdate(node=node.node, responsive=input.responsive)
+    return node if isinstance(input, NodeAdd) else input
+
+
+class Retirement:
+    """Nodes that the new cluster lacks leave once their work has ended."""
+
+    def __init__(self, state: State, names: Sequence[str], agenda: Agenda, time: int) -> None:
+        self._state, self._agenda = state, agenda
+        self._nodes = {placement: name for name in names for placement in state.nodes[name].members}
+        for name in names:
+            agenda.add(time, FIRST, partial(self._remove_if_empty, name))
+
+    def observe(self, entry: Entry) -> None:
+        if isinstance(entry.event, events.MembersReleased):
+            for placement in entry.event.placements:
+                if name := self._nodes.pop(placement, None):
+                    self._agenda.add(entry.time, FIRST, partial(self._remove_if_empty, name))
+
+    def _remove_if_empty(self, name: str) -> list[Input]:
+        node = self._state.nodes.get(name)
+        return [NodeRemove(node=name)] if node and not node.members else []

@@ -1,0 +1,44 @@
+"""A what-if as an HTML report: the simulator's, with who gains and who loses at its top."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from muster.model.events import Entry
+from muster.simulator.results.history import History
+from muster.simulator.results.report import TABLE_ROWS, Table, write_report
+from muster.simulator.run import Result
+from muster.simulator.whatif import sheets
+from muster.simulator.whatif.comparison import Figures
+
+
+class Charted:
+    """A history whose clock starts with the log, since a live pool's starts in 1970."""
+
+    def __init__(self) -> None:
+        self.history = History(track=False)
+        self.origin: int | None = None
+
+    def observe(self, entries: Sequence[Entry]) -> None:
+        if self.origin is None and entries:
+            self.origin = entries[0].time
+        origin = self.origin or 0
+        self.history.observe(entry._replace(time=max(entry.time - origin, 0)) for entry in entries)
+
+    def result(self, outcome: dict[str, Any], end: int | None) -> Result:
+        self.history.close(None if end is None else max(end - (self.origin or 0), 0))
+        del outcome["summary"]["refused"]  # Stale reports and malformed inputs are not sent again.
+        waiting = {name: next(iter(app["waiting"].values())) for name, app in outcome["apps"].items() if app["waiting"]}
+        return Result(outcome, waiting, self.history)
+
+
+def write_whatif_report(
+    path: Path, title: str, results: Mapping[str, Result], comparison: Figures, notes: Sequence[str]
+) -> None:
+    findings = [
+        Table("Who gains and who loses, by queue", sheets.groups_sheet("Queue", comparison["byQueue"]), 2, TABLE_ROWS),
+        Table("Who gains and who loses, by user", sheets.groups_sheet("User", comparison["byUser"]), 2, TABLE_ROWS),
+        Table("Jobs that go differently", sheets.jobs_sheet(comparison), 4, TABLE_ROWS // 3),
+    ]
+    verdict = sheets.verdict(comparison)
+    write_report(path, title, results, notes, notes_title="What was assumed", verdict=verdict, findings=findings)

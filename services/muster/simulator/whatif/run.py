@@ -1,0 +1,185 @@
+"""Reads a log twice: for its script, and for the past from which the other run sets out."""
+
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+from muster.audit.outcome import Outcome
+from muster.audit.reading import Advance, Until, fold, read_entries
+from muster.audit.summary import Summary
+from muster.bus.interface import Bus
+from muster.core.scheduler import Scheduler
+from muster.core.state import State
+from muster.model.base import SECOND, MusterError
+from muster.model.events import Entry, InputAnswered
+from muster.model.inputs import ConfigSet
+from muster.model.quantities import parse_amounts
+from muster.simulator.referee import Referee
+from muster.simulator.simulation import Simulation
+from muster.simulator.submissions import STANDSTILL
+from muster.simulator.whatif.changes import ACTOR, Changes, Retirement
+from muster.simulator.whatif.comparison import Figures, Pair, compare
+from muster.simulator.whatif.recorder import Recorder
+from muster.simulator.whatif.run_times import Assumption
+from muster.simulator.whatif.script import Script
+from muster.simulator.whatif.world import World
+
+if TYPE_CHECKING:
+    from muster.simulator.masters import Masters
+    from muster.simulator.whatif.report import Charted
+
+LIVE_TOLERANCE = SECOND
+"""An engine fires a timer a little late, and a simulation does not."""
+
+
+class Span(NamedTuple):
+    start: int | None = None
+    end: int | None = None
+
+
+class Findings(NamedTuple):
+    comparison: Figures
+    start: int
+    end: int | None
+    """None if the log's work had all ended, so that the other run goes on until its has."""
+    simulated: bool
+    assumptions: Counter[Assumption]
+    asks_too_late: int
+    configurations_replaced: int
+
+
+class WhatIf:
+    def __init__(
+        self, pool: str, changes: Changes, span: Span, charts: "tuple[Charted, Charted] | None" = None
+    ) -> None:
+        """`charts` are shown the recorded run and the other."""
+        self._pool, self._changes, self._span, self._charts = pool, changes, span, charts
+        self._recorded, self._recorded_state = Outcome(), State()
+        self._script, self._start, self._events_before_start = Script(), 0, 0
+        self._end: int | None = None
+        self._scheduler = _Resumable(State(), pool)
+        self._summary = Summary()
+
+    async def read(self, bus: Bus, advance: Advance) -> Script:
+        """What follows the span is read too, for the run times of what had not ended by then."""
+        recorder, start, until = Recorder(), self._span.start or 0, Until(self._span.end)
+        async with aclosing(read_entries(bus, Until(), advance)) as batches:
+            async for entries in batches:
+                within = entries if until.includes(entries[-1]) else list(filter(until.includes, entries))
+                fold(self._recorded_state, within)
+                self._recorded.observe_all(within)
+                if self._charts:
+                    self._charts[0].observe(within)
+                for entry in entries:
+                    recorder.observe(entry)
+                    if entry.time < start:
+                        self._events_before_start = entry.seq
+        script = self._script = recorder.close()
+        self._start = max(script.start, start)
+        if self._charts:
+            self._charts[1].origin = script.start
+        if self._span.end is not None and self._span.end < script.end:
+            self._end = self._span.end
+        elif not self._is_at_rest():
+            self._end = script.end
+        return script
+
+    async def run(self, bus: Bus, advance: Advance) -> Findings:
+        """`advance` is told how many jobs have been submitted."""
+        script, state = self._script, self._scheduler.state
+        recalled = self._events_before_start
+        world, referee = World(script, self._scheduler, recalled), self._referee()
+        self._simulation = Simulation(
+            [], scheduler=self._scheduler, reports=False, masters=cast("Masters", world), referee=referee
+        )
+        await self._recall(bus, recalled)
+        over = {submission for submission in script.jobs if submission <= recalled} - state.submissions.keys()
+        if referee:
+            referee.due(state.time)  # What it has to say of the past is in the log already.
+        to_come = [fixed for fixed in script.fixed if fixed.turn.seq > recalled]
+        world.begin(self._changes.inputs(to_come, self._start, list(state.nodes)), self._retirement(world))
+        for entries in self._simulation.run(self._end):
+            self._observe(entries)
+            _require_acceptance(entries)
+            advance(len(world.submitted))
+        replaced = [fixed for fixed in to_come if isinstance(fixed.what, ConfigSet) and fixed.time > self._start]
+        return Findings(
+            compare(self._pairs(world, over), 0 if script.simulated else LIVE_TOLERANCE),
+            self._start,
+            self._end,
+            script.simulated,
+            world.assumptions(state.time if self._end is None else self._end),
+            world.asks_too_late,
+            0 if self._changes.config is None else len(replaced),
+        )
+
+    def outcomes(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return self._recorded.render(self._recorded_state, self._end), self._simulation.outcome()
+
+    def _is_at_rest(self) -> bool:
+        """Nothing more would have happened without a new input."""
+        state = self._recorded_state
+        members = (member.ask.spec for member in state.members.values() if not member.ask.spec.placeholder)
+        if any(ask.duration is not None or not self._script.simulated for ask in members):
+            return False
+        scheduler = Scheduler(state, self._pool)
+        deadline = scheduler.next_deadline()
+        return deadline is None or deadline - state.time > STANDSTILL or scheduler.only_recurs
+
+    async def _recall(self, bus: Bus, recalled: int) -> None:
+        async with aclosing(read_entries(bus, Until(seq=recalled), lambda offset: None)) as batches:
+            async for entries in batches:
+                if entries:
+                    self._scheduler.recall(entries)
+                    for seen in self._simulation.run(until=-1):  # It observes them, and its clock stays.
+                        self._observe(seen)
+        self._scheduler.is_recalling = False
+
+    def _referee(self) -> Referee | None:
+        if not self._script.refereed:
+            return None
+        if (nodes := self._changes.nodes) is None:
+            return Referee(self._script.capacities.values())
+        return Referee(parse_amounts(node.capacity) for node in nodes)
+
+    def _retirement(self, world: World) -> Retirement | None:
+        if self._changes.nodes is None:
+            return None
+        state, staying = self._scheduler.state, {node.node for node in self._changes.nodes}
+        return Retirement(state, [name for name in state.nodes if name not in staying], world.agenda, self._start)
+
+    def _observe(self, entries: list[Entry]) -> None:
+        for entry in entries:
+            self._summary.observe(entry)
+        if self._charts:
+            self._charts[1].observe(entries)
+
+    def _pairs(self, world: World, over: set[int]) -> list[Pair]:
+        """A job that was `over` before the start is left out."""
+        recorded, submissions = self._recorded.summary.jobs, list(self._script.jobs)
+        pairs = (
+            Pair(submissions[job.number], recorded[job.number], again)
+            for job, again in zip(world.submitted, self._summary.jobs, strict=True)
+        )
+        return [pair for pair in pairs if pair.submission not in over]
+
+
+class _Resumable(Scheduler):
+    """It hands out recorded entries as if it had just decided them."""
+
+    is_recalling = True
+
+    def recall(self, entries: list[Entry]) -> None:
+        fold(self.state, entries)
+        self._entries += entries
+
+    def next_deadline(self) -> int | None:
+        # Looking would build indexes, and a fold alone does not keep them up to date.
+        return None if self.is_recalling else super().next_deadline()
+
+
+def _require_acceptance(entries: Iterable[Entry]) -> None:
+    for entry in entries:
+        if type(answer := entry.event) is InputAnswered and answer.actor == ACTOR and answer.refusal:
+            raise MusterError(f"the pool would have refused the {answer.type}: {answer.refusal.message}")

@@ -1,0 +1,97 @@
+"""How long a member runs, and what is assumed where the log does not say."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from muster.model.inputs import AppComplete, AppKill
+from muster.simulator.whatif.script import Ask, Attempt, Exit, Job, Script
+
+
+class Basis(StrEnum):
+    """In the order in which they are tried."""
+
+    SIBLINGS = "runs as long as the median of its ask's members that succeeded"
+    DURATION = "runs for the duration that its ask states"
+    JOB = "runs until its job is killed or completed, as recorded"
+    USER = "runs as long as the median of its user's members that succeeded"
+    POOL = "runs as long as the median of all members that succeeded"
+    LIMIT = "runs until its time limit"
+    ENDLESS = "never ends by itself"
+
+
+class Gap(StrEnum):
+    NEVER_RAN = "never ran"
+    CUT_SHORT = "did not run to the end"
+
+
+Assumption = tuple[Gap, Basis]
+
+
+class Plan(NamedTuple):
+    """How an attempt ends if nothing stops it."""
+
+    exit: Exit | None
+    following: int
+    """The recorded attempt that comes after that end."""
+    assumption: Assumption | None = None
+    known_for: int = -1
+    """The assumption matters only once it has run for longer than this."""
+
+
+class RunTimes:
+    def __init__(self, script: Script) -> None:
+        self._simulated = script.simulated
+        self._by_ask: dict[tuple[int, str], list[int]] = {}
+        self._by_user: dict[str, list[int]] = defaultdict(list)
+        for job in () if script.simulated else script.jobs.values():
+            for name, ask in job.asks.items():
+                self._by_ask[job.number, name] = spans = sorted(_successes(ask))
+                self._by_user[job.input.user] += spans
+        for spans in self._by_user.values():
+            spans.sort()
+        self._all = sorted(span for spans in self._by_user.values() for span in spans)
+
+    def plan(self, job: Job, name: str, ask: Ask, index: int, next_attempt: int) -> Plan:
+        """An attempt that was cut short ends as the next did that ran for longer."""
+        attempts = ask.members.get(index, [])
+        survived = attempts[next_attempt].ran if next_attempt < len(attempts) else -1
+        for number, attempt in enumerate(attempts[next_attempt:], start=next_attempt):
+            if attempt.ending and (number == next_attempt or attempt.ending.delay > survived):
+                return Plan(attempt.ending, number + 1)
+        if next_attempt >= len(attempts) and attempts and attempts[-1].ending:
+            return Plan(attempts[-1].ending, next_attempt)
+        survived = max((attempt.ran for attempt in attempts if not attempt.ending), default=-1)
+        span, basis = self._estimate(job, name, ask, attempts, survived)
+        gap = Gap.CUT_SHORT if attempts else Gap.NEVER_RAN
+        return Plan(None if span is None else Exit(span), len(attempts), (gap, basis), survived)
+
+    def _estimate(
+        self, job: Job, name: str, ask: Ask, attempts: Sequence[Attempt], survived: int
+    ) -> tuple[int | None, Basis]:
+        """Always longer than the member is known to have `survived`."""
+        if (span := _median_above(self._by_ask.get((job.number, name), ()), survived)) is not None:
+            return span, Basis.SIBLINGS
+        if ask.duration is not None and (self._simulated or ask.duration > survived):
+            return max(ask.duration, survived + 1), Basis.DURATION
+        is_ended = any(isinstance(cue.input, AppKill | AppComplete) for cue in job.cues[-1:])
+        if is_ended and (attempts or self._simulated):
+            return None, Basis.JOB
+        for spans, basis in ((self._by_user.get(job.input.user, ()), Basis.USER), (self._all, Basis.POOL)):
+            if (span := _median_above(spans, survived)) is not None:
+                return span, basis
+        return None, Basis.ENDLESS if ask.time_limit is None else Basis.LIMIT
+
+
+def _successes(ask: Ask) -> Iterator[int]:
+    for attempts in ask.members.values():
+        for attempt in attempts:
+            if attempt.ending and (attempt.ending.code, attempt.ending.cause) == (0, "exited"):
+                yield attempt.ending.delay
+
+
+def _median_above(spans: Sequence[int], least: int) -> int | None:
+    first = bisect_right(spans, least)
+    return spans[(first + len(spans)) // 2] if first < len(spans) else None

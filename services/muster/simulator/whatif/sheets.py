@@ -1,0 +1,75 @@
+"""A comparison in words and tables, the same for a terminal and for a report."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from muster.audit.sheets import Figures, Sheet, count, span_words, work
+
+_WORDS = {
+    "sooner": "start sooner",
+    "later": "start later",
+    "newlyRun": "now run",
+    "noLongerRun": "no longer run",
+    "newlyAdmitted": "now admitted",
+    "newlyRejected": "now rejected",
+    "newlySucceed": "now succeed",
+    "noLongerSucceed": "no longer succeed",
+    "preemptedLess": "preempted less",
+    "preemptedMore": "preempted more",
+    "otherQueue": "in another queue",
+    "otherEnd": "end at another time",
+}
+_ALWAYS_SHOWN = "meanWait"
+_COLUMNS: tuple[tuple[str, str, Callable[[Any], str]], ...] = (
+    ("Mean wait", "meanWait", span_words),
+    ("p95 wait", "p95Wait", span_words),
+    ("Preempted", "preempted", count),
+    ("Lost work", "lostToPreemption", work),
+    ("Rejected", "rejected", count),
+    ("Never run", "neverRun", count),
+)
+
+
+def verdict(comparison: Figures) -> str:
+    overall = comparison["overall"]
+    if not overall["changed"]:
+        return f"No difference for any job, of {overall['jobs']:,}."
+    counts = ", ".join(f"{overall[change]:,} {words}" for change, words in _WORDS.items() if overall[change])
+    return f"It goes differently for {overall['changed']:,} of {overall['jobs']:,} jobs: {counts}."
+
+
+def groups_sheet(title: str, groups: Mapping[str, Figures]) -> Sheet:
+    """Those with most changed jobs come first. A figure that is nothing for all of them has no column."""
+    sides = [figures[side] for figures in groups.values() for side in ("recorded", "whatif")]
+    columns = [column for column in _COLUMNS if column[1] == _ALWAYS_SHOWN or any(side[column[1]] for side in sides)]
+    rows = [
+        [
+            name,
+            figures["verdict"],
+            *(count(figures[key]) for key in ("jobs", "sooner", "later")),
+            *(_change(figures, key, words) for _, key, words in columns),
+        ]
+        for name, figures in sorted(groups.items(), key=lambda item: -item[1]["changed"])
+    ]
+    return Sheet([title, "Verdict", "Jobs", "Sooner", "Later", *(label for label, _, _ in columns)], rows)
+
+
+def jobs_sheet(comparison: Figures) -> Sheet:
+    rows = [
+        [
+            job["app"],
+            job["user"],
+            _change(job, "queue", lambda queue: queue or "rejected"),
+            _change(job, "result", lambda result: result or "-"),
+            _change(job, "wait", lambda wait: "never ran" if wait is None else span_words(wait)),
+            _change(job, "turnaround", span_words),
+            _change(job, "preempted", count),
+        ]
+        for job in comparison["changedJobs"]
+    ]
+    return Sheet(["Job", "User", "Queue", "Result", "Wait", "Submission to end", "Preempted"], rows)
+
+
+def _change(figures: Figures, key: str, words: Callable[[Any], str]) -> str:
+    before, after = words(figures["recorded"][key]), words(figures["whatif"][key])
+    return before if before == after else f"{before} → {after}"
