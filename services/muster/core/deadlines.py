@@ -23,7 +23,9 @@ class Deadlines(Generic[Key]):
                 self._heap = sorted((time, key) for key, time in self.times.items())
 
     def first(self) -> tuple[int, Key] | None:
-        heap = self._heap
-        while heap and self.times.get(heap[0][1]) != heap[0][0]:
-            heapq.heappop(heap)
-        return heap[0] if heap else None
+        while self._heap:
+            time, key = first = self._heap[0]
+            if self.times.get(key) == time:
+                return first
+            heapq.heappop(self._heap)
+        return None

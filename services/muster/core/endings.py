@@ -64,7 +64,8 @@ def release(state: State, members: Iterable[Member], reason: EndReason, exit: Ex
             )
         if breaks:
             yield from gang_restart.stop_the_rest(state, app)
-        yield from cancel_dependents(ask)
+        if ask.dependents:
+            yield from cancel_dependents(ask)
         yield from settle(state, app, member_ended=True)
 
 
@@ -130,7 +131,8 @@ def complete(state: State, app: App, reason: str) -> Events:
 
 def end(state: State, app: App, trigger: str, why: EndReason, reason: str) -> Events:
     yield from releasing.withdraw_pending(app, why)
-    yield from releasing.release_placeholders(app.members.values(), why)
-    yield from releasing.stop(state, app.members.values(), why)
+    if app.members:
+        yield from releasing.release_placeholders(app.members.values(), why)
+        yield from releasing.stop(state, app.members.values(), why)
     yield transition(state, app, trigger, reason)
     yield from queue_tree.retire_if_empty(state, app.leaf)

@@ -14,7 +14,6 @@ from muster.model.details import Allowance, Failure, GangSpec, MemberCounts
 from muster.model.events import AppSubmitted, AskAdded, Entry
 from muster.model.quantities import Amounts, Caps
 from muster.model.queues import QueueSpec
-from muster.model.reservations import shown_path
 from muster.model.states import ENDED_STATES, AllocationState, AppState, EndReason, GangPhase
 
 
@@ -31,6 +30,8 @@ class Node:
     present: bool = True
     members: dict[int, Member] = field(default_factory=dict)
     stopping: dict[int, Member] = field(default_factory=dict)
+    endings: list[tuple[int, int]] = field(default_factory=list)
+    """(time, placement id) of the members whose end is known, in order."""
     reservation: Keep | None = None
     claims: dict[int, Keep] = field(default_factory=dict)
 
@@ -58,10 +59,14 @@ class Quota:
     """The part of `allocated` that has been told to stop, victims in flight among it."""
     claimed: Amounts = field(default_factory=dict)
     endings: SortedList[tuple[int, int]] = field(default_factory=SortedList)
-    """(time, placement id) of the members whose end is known."""
+    """As a node's, and only while it is bounded."""
     live_apps: int = 0
     running_apps: int = 0
     hold: Keep | None = None
+
+    @property
+    def bounded(self) -> bool:
+        return bool(self.max or self.max_applications)
 
 
 @dataclass(slots=True, eq=False, repr=False, kw_only=True)
@@ -116,6 +121,11 @@ class App:
     """Its queues from the leaf up, then its allowances."""
     gang: Gang | None
     last_change: Entry
+    ref: AppRef
+    caps: tuple[Quota, ...] = ()
+    """Those of its quotas that are bounded."""
+    queue: str | None = None
+    """Its leaf, as users know it."""
     state: AppState = AppState.NEW
     asks: dict[str, Ask] = field(default_factory=dict)
     members: dict[int, Member] = field(default_factory=dict)
@@ -138,15 +148,6 @@ class App:
     booking: Booking | None = None
 
     @property
-    def ref(self) -> AppRef:
-        return {"app": self.name, "submission": self.submission}
-
-    @property
-    def queue(self) -> str | None:
-        """As users know it."""
-        return shown_path(self.leaf.name) if self.leaf else None
-
-    @property
     def early(self) -> bool:
         """Its reservation has not begun."""
         return self.booking is not None and not self.booking.active
@@ -163,7 +164,7 @@ class App:
     def counts(self) -> MemberCounts:
         return MemberCounts(
             pending=self.pending,
-            allocated=self.placed,
+            allocated=len(self.members) - self.placeholders,
             placeholders=self.placeholders,
             succeeded=self.succeeded,
             failed=self.failed,
@@ -177,12 +178,7 @@ class App:
     @property
     def all_asks(self) -> list[Ask]:
         """Those for placeholders first."""
-        return [*self.groups, *self.asks.values()]
-
-    @property
-    def caps(self) -> tuple[Quota, ...]:
-        """Those of its quotas that bound anything."""
-        return tuple([quota for quota in self.quotas if quota.max or quota.max_applications])
+        return [*self.gang.groups.values(), *self.asks.values()] if self.gang else [*self.asks.values()]
 
     def in_phase(self, phase: GangPhase) -> bool:
         return self.gang is not None and self.gang.phase is phase

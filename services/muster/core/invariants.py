@@ -79,6 +79,10 @@ def _sizes(members: Iterable[Member]) -> Amounts:
     return _total(member.ask.size for member in members)
 
 
+def _endings(members: Iterable[Member]) -> list[tuple[int, int]]:
+    return sorted((member.ends_by, member.placement) for member in members if member.ends_by is not None)
+
+
 def _same(what: str, booked: object, counted: object) -> Findings:
     if booked != counted:
         yield f"{what}: the books say {booked}, and a count gives {counted}"
@@ -90,6 +94,7 @@ def _node(node: Node) -> Findings:
         room.take(member.ask.size, member.devices)
     yield from _same(f"the use of {node.name}", node.allocated, _sizes(node.members.values()))
     yield from _same(f"the GPUs of {node.name}", node.room.devices, room.devices)
+    yield from _same(f"the endings on {node.name}", node.endings, _endings(node.members.values()))
     if min(room.devices, default=0) < 0:
         yield f"a GPU of {node.name} is overcommitted"
 
@@ -97,7 +102,6 @@ def _node(node: Node) -> Findings:
 def _quota(quota: Quota, apps: list[App]) -> Findings:
     members = [member for app in apps for member in app.members.values()]
     claimed = _total(ask.size for app in apps for ask in app.all_asks for _ in ask.claims)
-    endings = sorted((member.ends_by, member.placement) for member in members if member.ends_by is not None)
     yield from _same(
         f"{quota.name} (allocated, stopping, claimed, live, running, endings)",
         (quota.allocated, quota.stopping, quota.claimed, quota.live_apps, quota.running_apps, list(quota.endings)),
@@ -107,7 +111,7 @@ def _quota(quota: Quota, apps: list[App]) -> Findings:
             claimed,
             len(apps),
             sum(map(counts_as_running, apps)),
-            endings,
+            _endings(members) if quota.bounded else [],
         ),
     )
 
@@ -133,6 +137,8 @@ def _app(app: App) -> Findings:
         (app.allocated, app.placed, app.pending),
         (_sizes(real), len(real), sum(ask.pending for ask in asks)),
     )
+    if app.caps != tuple(quota for quota in app.quotas if quota.bounded):
+        yield f"the caps of {app.name} are not its bounded quotas"
     for ask in app.all_asks:
         yield from _ask(ask)
     if app.ended and (app.pending or app.placeholders or not app.members):

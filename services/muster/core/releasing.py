@@ -1,6 +1,6 @@
 """The ways in which members leave: withdrawn while pending, told to stop, and released. Nothing here looks further."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from muster.core.entities import App, Ask, Keep, Member
@@ -13,9 +13,10 @@ from muster.model.states import EndReason, Fate
 Item = TypeVar("Item")
 
 
-def chunks(items: Sequence[Item], size: int = MEMBERS_PER_EVENT) -> Iterator[list[Item]]:
-    for start in range(0, len(items), size):
-        yield list(items[start : start + size])
+def chunks(items: list[Item], size: int = MEMBERS_PER_EVENT) -> list[list[Item]]:
+    if len(items) <= size:
+        return [items] if items else []
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def by_ask(members: Iterable[Member]) -> Iterator[tuple[Ask, list[Member]]]:
@@ -45,7 +46,7 @@ def withdraw(ask: Ask, reason: EndReason) -> Events:
     ranges = [IndexRange(start=index, stop=index + 1) for index, _, _ in ask.returned]
     if ask.untried < ask.spec.count:
         ranges.append(IndexRange(start=ask.untried, stop=ask.spec.count))
-    for indexes in list(chunks(ranges)) or [[]]:
+    for indexes in chunks(ranges) or [[]]:
         yield MembersWithdrawn(**ask.ref, indexes=indexes, reason=reason)
 
 

@@ -8,7 +8,7 @@ from muster.core.index.indexes import Indexes
 from muster.core.scheduling import Pass
 from muster.core.state import Events, State
 from muster.model.config import default_config
-from muster.model.events import EngineStarted, Entry, Event, MembersPlaced, TimerFired
+from muster.model.events import EngineStarted, Entry, Event, InputLossAccepted, MembersPlaced, TimerFired, make_entry
 from muster.model.limits import MEMBERS_PER_EVENT
 from muster.model.refusals import Delivery
 from muster.model.states import TimerKind
@@ -48,6 +48,10 @@ class Scheduler:
         self._advance(now)
         self._record(started())
 
+    def accept_loss(self, now: int, loss: InputLossAccepted) -> None:
+        self._advance(now)
+        self._record([loss])
+
     def answer(self, now: int, delivery: Delivery) -> None:
         self._advance(now)
         self._record(answering.answer(self.state, delivery, self._pool))
@@ -76,8 +80,7 @@ class Scheduler:
         state = self.state
         if not state.settled:
             return state.time
-        timer = state.timers.first()
-        return min((time for time in (timer and timer[0], self._next_recheck()) if time is not None), default=None)
+        return _earlier(state.timers.first(), self._next_recheck())
 
     def take(self) -> list[Entry]:
         entries, self._entries = self._entries, []
@@ -85,7 +88,8 @@ class Scheduler:
 
     def _advance(self, now: int) -> None:
         # Decisions read the time before their first event is folded, and that event carries this same time.
-        self.state.time = max(self.state.time, now)
+        if now > self.state.time:
+            self.state.time = now
 
     def _next_recheck(self) -> int | None:
         state = self.state
@@ -93,8 +97,7 @@ class Scheduler:
             return None
         if self._indexes is None:
             self._indexes = Indexes(state, state.passed_at)
-        ripening = self._indexes.backlog.ripening.first()
-        return min((time for time in (ripening and ripening[0], state.review_at) if time is not None), default=None)
+        return _earlier(self._indexes.backlog.ripening.first(), state.review_at)
 
     def _fire(self, now: int, deadline: int, kind: TimerKind, subject: int | str) -> None:
         def fired() -> Events:
@@ -106,17 +109,22 @@ class Scheduler:
 
     def _record(self, events: Iterable[Event]) -> None:
         """Fold each event as it is yielded. A run of placements of one ask becomes one entry."""
-        state, cause = self.state, self.state.next_seq
+        state, keep = self.state, self._entries.append
+        cause = state.next_seq
         run: MembersPlaced | None = None
         for event in events:
             if type(event) is not MembersPlaced:
                 run = None
             elif run and run.ask_id == event.ask_id and len(run.members) < MEMBERS_PER_EVENT:
-                apply(state, Entry(state.seq, state.time, cause, event))
+                apply(state, make_entry((state.seq, state.time, cause, event)))
                 run.members.extend(event.members)
                 continue
             else:
                 run = event
-            entry = Entry(state.next_seq, state.time, cause, event)
+            entry = make_entry((state.seq + 1, state.time, cause, event))
             apply(state, entry)
-            self._entries.append(entry)
+            keep(entry)
+
+
+def _earlier(deadline: tuple[int, object] | None, time: int | None) -> int | None:
+    return deadline[0] if deadline and (time is None or deadline[0] < time) else time

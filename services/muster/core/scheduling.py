@@ -37,7 +37,8 @@ class Pass:
                 if self._decided == DECISIONS_PER_PASS:
                     yield PassEnded(settled=False, review_at=self._state.review_at)
                     return
-        yield from self._indexes.lines.explain()
+        if self._indexes.lines.due:
+            yield from self._indexes.lines.explain()
         yield PassEnded(settled=True, review_at=self._next_review())
 
     def _next_review(self) -> int | None:
@@ -53,23 +54,27 @@ class Pass:
         decided_before = -1
         while decided_before != self._decided:
             decided_before = self._decided
-            attempts = Attempts(indexes, self._review)
             for cohort in backlog.preemptors if self._review else backlog.eager:
                 backlog.retry(cohort)
             backlog.walk.obstacles.lift(Until.ANYTHING_EASES)
             indexes.eased = self._claims_due = True
-            yield from self._round(attempts)
+            yield from self._round()
 
-    def _round(self, attempts: Attempts) -> Iterator[Events]:
-        indexes, backlog = self._indexes, self._indexes.backlog
+    def _round(self) -> Iterator[Events]:
+        indexes, backlog, state = self._indexes, self._indexes.backlog, self._state
+        attempts = None
         while True:
             while indexes.eased:
                 indexes.eased, decided_before = False, self._decided
-                yield from self._privileged()
-                indexes.eased |= self._decided != decided_before
+                if state.keeps or state.turns or indexes.replacing:
+                    yield from self._privileged()
+                    indexes.eased |= self._decided != decided_before
+                else:
+                    indexes.reservations_due, indexes.freed, indexes.holds_due = {}, {}, {}
             cohort = backlog.walk.first()
             if cohort is None:
                 return
+            attempts = attempts or Attempts(indexes, self._review)
             outcome = attempts.attempt(cohort, self._decided)
             if isinstance(outcome, Stuck):
                 backlog.block(cohort, outcome.obstacles, outcome.watch)
@@ -83,7 +88,7 @@ class Pass:
             yield gang_turns.review(state, indexes.nodes.census)
         if indexes.holds_due:
             yield from hold.review_quota_holds(indexes)
-        if state.hold:
+        if state.hold and hold.needs_review(indexes):
             yield hold.review(indexes)
         if self._decided != decided_before:
             return  # What follows needs to know which nodes are held.

@@ -57,7 +57,7 @@ class Changes:
     configuration: bool = False
 
     def touch_asks(self, app: App) -> None:
-        for ask in app.all_asks:
+        for ask in app.all_asks if app.pending or app.gang else ():
             if ask.pending:
                 self.asks[ask] = None
 

@@ -1,6 +1,12 @@
 """What every record on the wire has in common."""
 
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
 from msgspec import Meta, Struct
+
+Named = TypeVar("Named", bound=tuple[Any, ...])
 
 SECOND = 1_000_000
 """Times and spans are integer microseconds everywhere but in inputs."""
@@ -12,6 +18,11 @@ class Record(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_f
 
 def doc(text: str) -> Meta:
     return Meta(description=text)
+
+
+def maker(kind: type[Named]) -> Callable[[tuple[Any, ...]], Named]:
+    """Makes a named tuple from a plain one, at a third of the cost of calling its class."""
+    return functools.partial(tuple.__new__, kind)
 
 
 class MusterError(Exception):

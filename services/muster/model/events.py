@@ -5,7 +5,7 @@ A class's name is its name on the wire, for ever.
 
 from typing import Annotated, NamedTuple, get_args
 
-from muster.model.base import Record, doc
+from muster.model.base import Record, doc, maker
 from muster.model.constraints import Constraint
 from muster.model.details import (
     Allowance,
@@ -64,6 +64,17 @@ class InputAnswered(Record, frozen=True, kw_only=True):
     refusal: Annotated[Refusal | None, doc("Why it was refused; null if it was accepted.")]
     rejection: Annotated[str | None, doc("For an accepted app.submit: why the application is Rejected.")]
     repeats: Annotated[int | None, doc("The sequence number of the answer that it gets again, for the same id.")]
+
+
+class InputLossAccepted(Record, frozen=True, kw_only=True):
+    """An operator accepts that an input topic is no longer the one that was read, and the pool reads on."""
+
+    topic: Annotated[str, doc("The input topic.")]
+    evidence: Annotated[str, doc("How the loss showed.")]
+    read_to: Annotated[int, doc("The offset that would have been read next.")]
+    resumes_at: Annotated[int, doc("The offset that is read next. From here on, offsets may repeat earlier ones.")]
+    copies: Annotated[int, doc("How many records before that offset are passed over, as copies of answered inputs.")]
+    sha256: Annotated[bytes | None, doc("The hash of the last of those.")]
 
 
 class TimerSet(Record, frozen=True, kw_only=True):
@@ -370,6 +381,7 @@ class AsksWaiting(Record, frozen=True, kw_only=True):
 Event = (
     EngineStarted
     | InputAnswered
+    | InputLossAccepted
     | TimerSet
     | TimerFired
     | PassEnded
@@ -416,3 +428,6 @@ class Entry(NamedTuple):
     cause: int
     """The sequence number of the input or timer behind it; in a scheduling pass, of the pass's first event."""
     event: Event
+
+
+make_entry = maker(Entry)

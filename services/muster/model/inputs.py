@@ -1,5 +1,6 @@
 """What producers publish. Spans of time are seconds here, and quantities are still as the user spelled them."""
 
+import functools
 from typing import Annotated, ClassVar, Literal, get_args
 
 from msgspec import Meta
@@ -273,6 +274,7 @@ Input = (
 )
 
 
+@functools.cache
 def type_name(kind: type[Input]) -> str:
     return str(kind.__struct_config__.tag)
 

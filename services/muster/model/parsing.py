@@ -20,6 +20,8 @@ READABLE_BYTES = 1024 * 1024
 NESTING = 8
 
 _NESTED_RECORDS: dict[str, type[msgspec.Struct]] = {"asks": AskFields, "taskGroups": TaskGroup, "stages": Stage}
+_DECODER = msgspec.json.Decoder(Input)
+_LONG_NUMBER = re.compile(rb"[0-9]{19}")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _UNKNOWN_FIELD = re.compile(r"Object contains unknown field `(.*?)`(?: - at `\$\.((\w+)\[\d+\])`)?", re.DOTALL)
 _PLAIN_WORDS = (
@@ -33,6 +35,13 @@ _PLAIN_WORDS = (
 
 
 def parse_json(payload: bytes) -> Input | BadInput:
+    # The decoder refuses all that `_flaw` does but for long numbers. The slower way below says what is wrong.
+    if len(payload) <= limits.INPUT_BYTES and not _LONG_NUMBER.search(payload):
+        try:
+            input: Input = _DECODER.decode(payload)
+            return input
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            pass
     if len(payload) > READABLE_BYTES:
         return too_large(len(payload))
     text = payload.removeprefix(codecs.BOM_UTF8)
@@ -143,21 +152,18 @@ def _nearest(name: str, known: Iterable[str]) -> str:
 
 
 def _without_defaults(record: msgspec.Struct) -> dict[str, object]:
-    document: dict[str, object] = {}
-    for name, key, default in _fields(type(record)):
-        if (value := getattr(record, name)) != default:
-            document[key] = [_without_defaults(item) for item in value] if key in _NESTED_RECORDS else value
-    return document
+    fields = zip(_defaults(type(record)), msgspec.structs.astuple(record), strict=True)
+    return {
+        key: [_without_defaults(item) for item in value] if key in _NESTED_RECORDS else value
+        for (key, default), value in fields
+        if value != default
+    }
 
 
 @functools.cache
-def _fields(kind: type[msgspec.Struct]) -> list[tuple[str, str, object]]:
-    """Each field's attribute, JSON key and default."""
+def _defaults(kind: type[msgspec.Struct]) -> list[tuple[str, object]]:
+    """Each field's JSON key and default."""
     return [
-        (
-            field.name,
-            field.encode_name,
-            field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory(),
-        )
+        (field.encode_name, field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory())
         for field in msgspec.structs.fields(kind)
     ]

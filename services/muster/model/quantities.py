@@ -28,12 +28,17 @@ _BINARY = {suffix: 1024**power for power, suffix in enumerate(["Ki", "Mi", "Gi",
 _SUFFIXES: dict[str, int | Fraction] = {**_DECIMAL, **_BINARY, "m": Fraction(1, 1000)}
 _QUANTITY = re.compile(r"([0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}) *([A-Za-z]{0,2})")
 _RESOURCE = re.compile(rf"[A-Za-z0-9][A-Za-z0-9._/:-]{{0,{limits.NAME_LENGTH - 1}}}")
+_LONGEST_INTEGER_BITS = 1024
+"""Python refuses to write out a much longer one."""
+_REMEMBERED_LENGTH = 100
+"""Any number of blanks may stand before the suffix, and the cache must not keep those."""
 
 
 class QuantityError(ValueError):
     pass
 
 
+@functools.lru_cache(maxsize=256)
 def resource_name(spelling: str) -> str:
     if not _RESOURCE.fullmatch(spelling):
         raise QuantityError(f"{shorten(spelling)!r} is no resource name: use letters, digits and . _ / : -")
@@ -42,11 +47,12 @@ def resource_name(spelling: str) -> str:
 
 def parse_quantity(resource: str, quantity: Quantity) -> int:
     """The amount in the resource's own unit, rounded up."""
-    text = format(Decimal(repr(quantity)), "f") if isinstance(quantity, float) else str(quantity)
-    return _parse(resource, text.strip())
+    if isinstance(quantity, int) and quantity.bit_length() > _LONGEST_INTEGER_BITS:
+        raise QuantityError(f"{resource}: this integer is past the limit of 2^63 - 1")
+    text = (format(Decimal(repr(quantity)), "f") if isinstance(quantity, float) else str(quantity)).strip()
+    return (_remembered if len(text) <= _REMEMBERED_LENGTH else _parse)(resource, text)
 
 
-@functools.lru_cache(maxsize=4096)
 def _parse(resource: str, text: str) -> int:
     match = _QUANTITY.fullmatch(text)
     if not match or match[2] not in _SUFFIXES:
@@ -54,11 +60,15 @@ def _parse(resource: str, text: str) -> int:
             f"{resource}: {shorten(text)!r} is no quantity: write a number of at least 0, such as 2, 0.5, 4G or 4Gi"
         )
     if match[2] == "m" and resource != VCORE:
-        raise QuantityError(f"{resource}: only vcore takes the suffix m, as in {text!r}; M means millions")
+        raise QuantityError(f"{resource}: only vcore takes the suffix m, as in {shorten(text)!r}; M means millions")
     amount = math.ceil(Fraction(match[1]) * _SUFFIXES[match[2]] * (1000 if resource in (VCORE, GPU) else 1))
     if amount > limits.AMOUNT:
-        raise QuantityError(f"{resource}: {text} is past the limit of 2^63 - 1 in the resource's smallest unit")
+        limit = "2^63 - 1 in the resource's smallest unit"
+        raise QuantityError(f"{resource}: {shorten(text)} is past the limit of {limit}")
     return amount
+
+
+_remembered = functools.lru_cache(maxsize=4096)(_parse)
 
 
 def parse_amounts(quantities: Mapping[str, Quantity]) -> Amounts:

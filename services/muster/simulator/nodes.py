@@ -12,6 +12,15 @@ _STOPPED_BY_SIGTERM = 143
 class SimulatedNodes:
     """Follows the log like any other client. `speed` divides the durations."""
 
+    watches = (
+        events.AskAdded,
+        events.MembersPlaced,
+        events.MembersStarted,
+        events.MembersStopping,
+        events.MembersReleased,
+        events.AppStateChanged,
+    )
+
     def __init__(self, speed: float = 1.0) -> None:
         self._speed = speed
         self._durations: dict[int, dict[int, int]] = {}
@@ -23,25 +32,28 @@ class SimulatedNodes:
 
     def observe(self, entry: Entry) -> None:
         self._time, event = entry.time, entry.event
-        match event:
-            case events.MembersPlaced(placeholder=False):
-                duration = self._durations.get(event.submission, {}).get(event.ask_id)
-                for member in event.members:
-                    self._starting[member.placement] = None
-                    if duration is not None:
-                        self._finishes.set(member.placement, entry.time + duration)
-            case events.AppStateChanged() if event.result:
+        if type(event) is events.AppStateChanged:
+            if event.result:
                 self._durations.pop(event.submission, None)
-            case events.AskAdded() if event.duration is not None:
-                self._durations.setdefault(event.submission, {})[event.ask_id] = round(event.duration / self._speed)
-            case events.MembersStarted():
-                for placement in event.placements:
-                    self._starting.pop(placement, None)
-            case events.MembersStopping():
-                self._forget(event.placements)
-                self._stopping.update(dict.fromkeys(event.placements))
-            case events.MembersReleased():
-                self._forget(event.placements)
+        elif type(event) is events.MembersPlaced:
+            self._placed(event)
+        elif type(event) is events.MembersStarted:
+            for placement in event.placements:
+                self._starting.pop(placement, None)
+        elif type(event) is events.MembersReleased:
+            self._forget(event.placements)
+        elif type(event) is events.AskAdded and event.duration is not None:
+            self._durations.setdefault(event.submission, {})[event.ask_id] = round(event.duration / self._speed)
+        elif type(event) is events.MembersStopping:
+            self._forget(event.placements)
+            self._stopping.update(dict.fromkeys(event.placements))
+
+    def _placed(self, event: events.MembersPlaced) -> None:
+        duration = self._durations.get(event.submission, {}).get(event.ask_id)
+        for member in () if event.placeholder else event.members:
+            self._starting[member.placement] = None
+            if duration is not None:
+                self._finishes.set(member.placement, self._time + duration)
 
     def _forget(self, placements: list[int]) -> None:
         for placement in placements:
@@ -61,13 +73,12 @@ class SimulatedNodes:
         while (first := self._finishes.first()) and first[0] <= now:
             finished.append(first[1])
             self._finishes.set(first[1], None)
-        started, stopped = list(self._starting), list(self._stopping)
+        reports: list[Input] = []
+        for some in chunks(list(self._starting)):
+            reports.append(AllocationStart(placements=tuple(some)))
+        for some in chunks(finished):
+            reports.append(AllocationFinish(placements=tuple(some)))
+        for some in chunks(list(self._stopping)):
+            reports.append(AllocationFinish(placements=tuple(some), exit_code=_STOPPED_BY_SIGTERM, cause="signal"))
         self._starting, self._stopping = {}, {}
-        return [
-            *(AllocationStart(placements=tuple(some)) for some in chunks(started)),
-            *(AllocationFinish(placements=tuple(some)) for some in chunks(finished)),
-            *(
-                AllocationFinish(placements=tuple(some), exit_code=_STOPPED_BY_SIGTERM, cause="signal")
-                for some in chunks(stopped)
-            ),
-        ]
+        return reports

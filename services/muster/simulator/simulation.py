@@ -1,12 +1,13 @@
 """The real core, driven in simulated time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
 from muster.audit.outcome import Outcome
 from muster.core.scheduler import Scheduler
 from muster.core.state import State
-from muster.model.events import Entry
+from muster.model.base import maker
+from muster.model.events import EVENT_TYPES, Entry
 from muster.model.inputs import Input
 from muster.model.parsing import encode_json, parse_json
 from muster.model.refusals import BadInput, Delivery
@@ -18,6 +19,7 @@ from muster.simulator.submissions import STANDSTILL
 from muster.simulator.workload import TimedInput
 
 _BATCH = 2_000
+_make_delivery = maker(Delivery)
 
 
 class Actor(Protocol):
@@ -51,16 +53,19 @@ class Simulation:
         actors = (SimulatedNodes() if reports else None, masters, referee)
         self._actors: Sequence[Actor] = [actor for actor in actors if actor]
         self._outcome = Outcome()
-        self._observers = [self._outcome.observe, *(actor.observe for actor in self._actors)]
+        self._observers = {kind: _observers_of(kind, self._actors) for kind in EVENT_TYPES.values()}
+        self._acting: int | None = None
+        """The earliest time at which an actor is due."""
         self._batch: list[Entry] = []
         self._offset = 0
         self._until: int | None = None
 
     def run(self, until: int | None = None) -> Iterator[list[Entry]]:
         """Everything up to and at `until`, or until nothing more can happen. It can be called again to go on."""
-        self._until = until
-        if not self.scheduler.state.seq:
-            self.scheduler.start(0)
+        self._until, scheduler = until, self.scheduler
+        if not scheduler.state.seq:
+            scheduler.start(0)
+        self._ask_actors()
         while (now := self._next_time()) is not None and (until is None or now <= until):
             self._react(now)
             while self._next_input and self._next_input.at <= now:
@@ -69,9 +74,9 @@ class Simulation:
                 self._react(now)
                 if len(self._batch) >= _BATCH:
                     yield self._take_batch()
-            self.scheduler.fire_timers(now)
+            scheduler.fire_timers(now)
             self._react(now)
-            self.scheduler.schedule(now)
+            scheduler.schedule(now)
             self._collect()
             if len(self._batch) >= _BATCH:
                 yield self._take_batch()
@@ -83,43 +88,68 @@ class Simulation:
         return self._outcome.render(self.scheduler.state, self._until)
 
     def _next_time(self) -> int | None:
-        times = [time for actor in self._actors if (time := actor.next_time()) is not None]
-        if self._next_input:
-            times.append(self._next_input.at)
-        if not times and self._until is None and self.scheduler.only_recurs:
+        outside = self._acting
+        if self._next_input and (outside is None or self._next_input.at < outside):
+            outside = self._next_input.at
+        if outside is None:
+            return self._next_time_unaided()
+        if outside == self.scheduler.state.time:
+            return outside
+        deadline = self.scheduler.next_deadline()
+        return outside if deadline is None or outside < deadline else deadline
+
+    def _next_time_unaided(self) -> int | None:
+        """No input and no report is still to come."""
+        if self._until is None and self.scheduler.only_recurs:
             return None
         deadline, now = self.scheduler.next_deadline(), self.scheduler.state.time
-        if deadline is None:
-            return min(times, default=None)
-        if self._referee and not times and deadline - now > STANDSTILL:
-            return now if self._referee.break_standstill() else None
-        return min(deadline, *times) if times else deadline
+        if deadline is not None and self._referee and deadline - now > STANDSTILL:
+            broken = self._referee.break_standstill()
+            self._ask_actors()
+            return now if broken else None
+        return deadline
 
     def _react(self, now: int) -> None:
         """Each actor sees the answers to an earlier one's inputs before it sends its own."""
         self._collect()
-        while actor := self._first_due(now):
-            for input in actor.due(now):
-                self._deliver(now, encode_json(input), input)
-            self._collect()
+        while self._acting is not None and self._acting <= now:
+            for actor in self._actors:
+                if (time := actor.next_time()) is not None and time <= now:
+                    for input in actor.due(now):
+                        self._deliver(now, encode_json(input), input)
+                    break
+            if not self._collect():
+                self._ask_actors()
 
-    def _first_due(self, now: int) -> Actor | None:
+    def _ask_actors(self) -> None:
+        self._acting = None
         for actor in self._actors:
-            if (time := actor.next_time()) is not None and time <= now:
-                return actor
-        return None
+            if (time := actor.next_time()) is not None and (self._acting is None or time < self._acting):
+                self._acting = time
 
     def _deliver(self, now: int, payload: bytes, input: Input | BadInput) -> None:
-        self.scheduler.answer(now, Delivery(SIMULATION, self._offset, now, payload, input))
+        self.scheduler.answer(now, _make_delivery((SIMULATION, self._offset, now, payload, input)))
         self._offset += 1
 
-    def _collect(self) -> None:
-        if entries := self.scheduler.take():
-            for observe in self._observers:
-                for entry in entries:
-                    observe(entry)
-            self._batch += entries
+    def _collect(self) -> bool:
+        """Whether any actor has seen something."""
+        seen = False
+        for entry in self.scheduler.take():
+            self._batch.append(entry)
+            for observe in self._observers[type(entry.event)]:
+                observe(entry)
+                seen = True
+        if seen:
+            self._ask_actors()
+        return seen
 
     def _take_batch(self) -> list[Entry]:
         batch, self._batch = self._batch, []
+        for entry in batch:
+            self._outcome.observe(entry)
         return batch
+
+
+def _observers_of(kind: type, actors: Sequence[Actor]) -> list[Callable[[Entry], None]]:
+    """An actor may name the kinds of event that it `watches`."""
+    return [actor.observe for actor in actors if issubclass(kind, getattr(actor, "watches", object))]

@@ -11,6 +11,7 @@ from muster.model.events import Entry
 FOLDS: dict[type[events.Event], Callable[[State, Any], None]] = {
     events.EngineStarted: log.engine_started,
     events.InputAnswered: log.input_answered,
+    events.InputLossAccepted: log.input_loss_accepted,
     events.TimerSet: log.timer_set,
     events.TimerFired: log.timer_fired,
     events.PassEnded: log.pass_ended,
@@ -55,6 +56,6 @@ def apply(state: State, entry: Entry) -> None:
     kind = type(event)
     if kind not in _CALL_FOR_NO_PASS:
         state.settled = False
-    if isinstance(event, events.AppStateChanged):
+    if type(event) is events.AppStateChanged:
         state.submissions[event.submission].last_change = entry
     FOLDS[kind](state, event)

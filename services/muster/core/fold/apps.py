@@ -1,10 +1,17 @@
 """Events about an application as a whole."""
 
 import bisect
-from collections.abc import Sequence
 
-from muster.core.entities import App, Gang, Queue, Quota
-from muster.core.fold.books import charge, forget_if_over, leave_quotas, recount_app, recount_ready, tally
+from muster.core.entities import App, AppRef, Gang, Queue, Quota
+from muster.core.fold.books import (
+    forget_if_over,
+    leave_quotas,
+    recount_app,
+    recount_ready,
+    set_bounds,
+    set_quotas,
+    tally,
+)
 from muster.core.state import State
 from muster.model.details import Allowance
 from muster.model.events import (
@@ -16,9 +23,10 @@ from muster.model.events import (
     GangPhaseChanged,
     GangTurnTaken,
 )
-from muster.model.quantities import add
-from muster.model.reservations import unreserved_path
-from muster.model.states import AppState, GangPhase, TimerKind
+from muster.model.reservations import shown_path, unreserved_path
+from muster.model.states import ENDED_STATES, AppState, GangPhase, TimerKind
+
+_ACCEPTED, _STARTING, _STATE_TIMER = AppState.ACCEPTED, AppState.STARTING, TimerKind.APP_STATE
 
 
 def allowance_name(allowance: Allowance) -> str:
@@ -30,13 +38,16 @@ def app_submitted(state: State, event: AppSubmitted) -> None:
     quotas = (*leaf.lineage, *_open_allowances(state, event.allowances)) if leaf else ()
     gang = Gang(event.gang) if event.gang else None
     entry = Entry(state.seq, state.time, event.submission, event)
-    app = App(event.app, event.submission, event, leaf, event.allowances, quotas, gang, entry)
+    ref: AppRef = {"app": event.app, "submission": event.submission}
+    app = App(event.app, event.submission, event, leaf, event.allowances, (), gang, entry, ref)
+    set_quotas(app, quotas)
     state.apps[app.name] = state.submissions[app.submission] = app
     for quota in quotas:
         quota.live_apps += 1
     if leaf:
-        leaf.apps[app.submission] = app
-    _set_booking(state, app, event.reservation)
+        leaf.apps[app.submission], app.queue = app, shown_path(leaf.name)
+    if event.reservation is not None:
+        _set_booking(state, app, event.reservation)
 
 
 def _leaf(state: State, queue: str) -> Queue:
@@ -57,7 +68,6 @@ def app_moved(state: State, event: AppMoved) -> None:
     assert old
     for leaf, other, times in ((old, new, -1), (new, old, 1)):
         queues = [queue for queue in leaf.lineage if queue not in other.lineage]
-        _enter_in_books(app, queues, times)
         for queue in queues:
             queue.live_apps += times
         for ask in asks:
@@ -71,7 +81,8 @@ def app_moved(state: State, event: AppMoved) -> None:
     if app.contending:
         old.contenders.remove(app.submission)
         bisect.insort(new.contenders, app.submission)
-    app.leaf, app.quotas = new, (*new.lineage, *app.quotas[len(old.lineage) :])
+    app.leaf, app.queue = new, shown_path(new.name)
+    set_quotas(app, (*new.lineage, *app.quotas[len(old.lineage) :]))
     _set_booking(state, app, event.reservation)
     for ask in asks:
         ask.leaf = new
@@ -80,22 +91,12 @@ def app_moved(state: State, event: AppMoved) -> None:
     state.changes.touch_asks(app)
 
 
-def _enter_in_books(app: App, quotas: Sequence[Quota], times: int) -> None:
-    """All that it has and claims, or with -1 take that out."""
-    for member in app.members.values():
-        charge(quotas, member, times)
-    for quota in quotas:
-        quota.running_apps += app.running * times
-        for ask in app.all_asks:
-            add(quota.claimed, ask.size, times * len(ask.claims))
-
-
 def _open_allowances(state: State, allowances: tuple[Allowance, ...]) -> list[Quota]:
     quotas = []
     for allowance in allowances:
         name = allowance_name(allowance)
         quota = state.allowances.get(name) or state.allowances.setdefault(name, Quota(name, allowance.kind))
-        quota.max, quota.max_applications = allowance.max, allowance.max_applications
+        set_bounds(state, quota, allowance.max, allowance.max_applications)
         quotas.append(quota)
     return quotas
 
@@ -104,32 +105,33 @@ def allowances_changed(state: State, event: AllowancesChanged) -> None:
     app = state.submissions[event.submission]
     assert app.leaf
     old, new = app.quotas[len(app.leaf.lineage) :], _open_allowances(state, event.allowances)
-    _enter_in_books(app, old, -1)
-    _enter_in_books(app, new, 1)
+    set_quotas(app, (*app.leaf.lineage, *new))
     for quota in new:
         quota.live_apps += 1
     leave_quotas(state, old)
-    app.quotas, app.allowances = (*app.leaf.lineage, *new), event.allowances
+    app.allowances = event.allowances
     state.changes.configuration = True
 
 
 def app_state_changed(state: State, event: AppStateChanged) -> None:
     app = state.submissions[event.submission]
-    app.state = event.state
-    state.timers.set((TimerKind.APP_STATE, app.submission), event.deadline)
-    if event.state is AppState.ACCEPTED:
+    old, new = app.state, event.state
+    app.state = new
+    state.timers.set((_STATE_TIMER, app.submission), event.deadline)
+    if new is _ACCEPTED:
         app.placements = 0
-    if AppState.ACCEPTED in (event.state, event.previous):
+    if new is _ACCEPTED or old is _ACCEPTED:
         state.changes.touch_asks(app)
     if app.leaf:
-        if event.state is AppState.STARTING:
+        if new is _STARTING:
             app.leaf.starting[app.submission] = app
-        else:
-            app.leaf.starting.pop(app.submission, None)
+        elif old is _STARTING:
+            del app.leaf.starting[app.submission]
     recount_app(state, app)
-    if app.ended:
-        state.timers.set((TimerKind.GANG, app.submission), None)
-        _give_up_turn(state, app)
+    if new in ENDED_STATES:
+        if app.gang:
+            state.timers.set((TimerKind.GANG, app.submission), None)
+            _give_up_turn(state, app)
         forget_if_over(state, app)
 
 

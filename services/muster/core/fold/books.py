@@ -1,16 +1,17 @@
 """The running totals that several kinds of event keep up."""
 
 import bisect
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from muster.core.entities import App, Ask, Member, Quota
+from muster.core.entities import App, Ask, Member, Queue, Quota
 from muster.core.state import State
-from muster.model.quantities import add
+from muster.model.quantities import Amounts, Caps, add
 from muster.model.states import AppState, GangPhase
 
 Key = TypeVar("Key")
 _GATED = (GangPhase.GATHERING, GangPhase.RESTARTING)
+_ACCEPTED = AppState.ACCEPTED  # An enum's attribute is slow to look up, and this one is in nearly every event.
 _RUNNING = (AppState.STARTING, AppState.RUNNING)
 
 
@@ -21,15 +22,59 @@ def tally(counts: dict[Key, int], key: Key, by: int) -> None:
         del counts[key]
 
 
-def charge(quotas: Iterable[Quota], member: Member, times: int) -> None:
-    """Enter a member in the books, or with -1 take it out."""
-    size = member.ask.size
+def charge(quotas: Iterable[Quota], size: Amounts, times: int) -> None:
+    """Enter so many members in the books, or with a negative count take them out."""
     for quota in quotas:
         add(quota.allocated, size, times)
+
+
+def note_ending(member: Member, times: int) -> None:
+    """Enter the known end of a member, or with -1 take it out."""
+    assert member.ends_by is not None
+    ending, endings, app = (member.ends_by, member.placement), member.node.endings, member.ask.app
+    if times > 0:
+        bisect.insort(endings, ending)
+    else:
+        del endings[bisect.bisect_left(endings, ending)]
+    for quota in app.caps:
+        (quota.endings.add if times > 0 else quota.endings.remove)(ending)
+    for quota in app.quotas if member.stop_reason else ():
+        add(quota.stopping, member.ask.size, times)
+
+
+def set_quotas(app: App, quotas: tuple[Quota, ...]) -> None:
+    """Move all that it has and claims to these quotas, which may be its own with other bounds."""
+    has_any = app.members or app.claims or app.running
+    if has_any:
+        _enter_in_books(app, -1)
+    app.quotas, app.caps = quotas, tuple([quota for quota in quotas if quota.bounded])
+    if has_any:
+        _enter_in_books(app, 1)
+
+
+def _enter_in_books(app: App, times: int) -> None:
+    for member in app.members.values():
         if member.ends_by is not None:
-            (quota.endings.add if times > 0 else quota.endings.remove)((member.ends_by, member.placement))
-            if member.stop_reason:
-                add(quota.stopping, size, times)
+            note_ending(member, times)
+    for quota in app.quotas:
+        quota.running_apps += app.running * times
+        for ask in app.all_asks:
+            add(quota.allocated, ask.size, times * len(ask.placed))
+            add(quota.claimed, ask.size, times * len(ask.claims))
+
+
+def set_bounds(state: State, quota: Quota, max: Caps, max_applications: int) -> None:
+    was_bounded = quota.bounded
+    quota.max, quota.max_applications = max, max_applications
+    if quota.bounded != was_bounded and quota.live_apps:
+        for app in _apps_below(quota) if isinstance(quota, Queue) else state.submissions.values():
+            set_quotas(app, app.quotas)
+
+
+def _apps_below(queue: Queue) -> Iterator[App]:
+    yield from queue.apps.values()
+    for child in queue.children.values():
+        yield from _apps_below(child)
 
 
 def ease(state: State, app: App) -> None:
@@ -58,8 +103,9 @@ def leave_line(state: State, ask: Ask) -> None:
 
 
 def count_ready(ask: Ask) -> int:
-    spec, gang = ask.spec, ask.app.gang
-    if ask.app.early or (gang and not spec.placeholder and gang.phase in _GATED):
+    spec, app = ask.spec, ask.app
+    gang = app.gang
+    if (app.booking and app.early) or (gang and not spec.placeholder and gang.phase in _GATED):
         return 0
     if ask.awaits and not all(awaited.done for awaited in ask.awaits):
         return 0
@@ -90,7 +136,7 @@ def recount_ready(state: State, ask: Ask) -> None:
 
 def counts_as_running(app: App) -> bool:
     """An Accepted app counts once it has a claim, so that `maxapplications` cannot make its victims' loss vain."""
-    if app.state is AppState.ACCEPTED:
+    if app.state is _ACCEPTED:
         return app.claims > 0 or (app.gang is not None and app.gang.begun)
     return app.state in _RUNNING
 
@@ -104,7 +150,7 @@ def recount_app(state: State, app: App) -> None:
         if not app.running:
             ease(state, app)
         state.changes.touch_asks(app)
-    if app.leaf and (app.state is AppState.ACCEPTED and bool(app.priorities)) != app.contending:
+    if (app.state is _ACCEPTED and bool(app.priorities)) != app.contending and app.leaf:
         app.contending = not app.contending
         contenders = app.leaf.contenders
         if app.contending:

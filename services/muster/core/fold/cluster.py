@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from muster.core.entities import Node, Queue
-from muster.core.fold.books import tally
+from muster.core.fold.books import set_bounds, tally
 from muster.core.plan import Plan
 from muster.core.room import Room, Size
 from muster.core.state import State
@@ -41,7 +41,7 @@ def queue_defined(state: State, event: QueueDefined) -> None:
         _count_guarantee(state, queue, -1)
         state.changes.configuration = True
     queue.spec, queue.draining = spec, event.draining
-    queue.max, queue.max_applications = spec.max, spec.max_applications
+    set_bounds(state, queue, spec.max, spec.max_applications)
     _count_guarantee(state, queue, 1)
     if spec.plan:
         queue.plan = state.plans[spec.path] = queue.plan or Plan(spec.path, spec.plan)

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from muster.core.state import Answer, Changes, State
 from muster.model import limits
 from muster.model.base import MusterError
-from muster.model.events import EngineStarted, InputAnswered, PassEnded, TimerFired, TimerSet
+from muster.model.events import EngineStarted, InputAnswered, InputLossAccepted, PassEnded, TimerFired, TimerSet
 from muster.version import LOG_FORMAT
 
 
@@ -27,6 +27,10 @@ def input_answered(state: State, event: InputAnswered) -> None:
     oldest = state.time - limits.REMEMBERED_IDS_SPAN
     while len(answers) > limits.REMEMBERED_IDS or next(iter(answers.values())).time < oldest:
         answers.popitem(last=False)
+
+
+def input_loss_accepted(state: State, event: InputLossAccepted) -> None:
+    state.offsets[event.topic] = event.resumes_at
 
 
 def timer_set(state: State, event: TimerSet) -> None:

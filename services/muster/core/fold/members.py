@@ -3,7 +3,7 @@
 import bisect
 
 from muster.core.entities import App, Ask, AskRef, Member
-from muster.core.fold.books import change_pending, charge, ease, forget_if_over, recount_app, recount_ready
+from muster.core.fold.books import change_pending, charge, ease, forget_if_over, note_ending, recount_app, recount_ready
 from muster.core.machines import next_allocation_state
 from muster.core.room import Size
 from muster.core.state import State
@@ -24,6 +24,7 @@ from muster.model.quantities import add
 from muster.model.states import PREEMPTIONS, AllocationState, EndReason, Fate, GangPhase, TimerKind
 
 _ALLOCATED = next_allocation_state(AllocationState.PENDING, "place")
+_RETURNING = (Fate.RETRIED, Fate.REQUEUED)
 _MEMBER_TIMERS = (TimerKind.TIME_LIMIT, TimerKind.START, TimerKind.STOP)
 
 
@@ -33,7 +34,8 @@ def ask_added(state: State, event: AskAdded) -> None:
     ref: AskRef = {**app.ref, "ask": event.ask, "ask_id": event.ask_id, "placeholder": event.placeholder}
     awaits = [state.asks[awaited] for awaited in event.after]
     group = app.gang.groups.get(event.task_group or "") if app.gang else None
-    where = Where.of(all_of(app.spec.constraint, group.spec.constraint if group else None, event.constraint))
+    constraints = (app.spec.constraint, group.spec.constraint if group else None, event.constraint)
+    where = Where.of(all_of(*constraints)) if any(constraints) else None
     ask = state.asks[event.ask_id] = Ask(event.ask_id, app, app.leaf, event, Size.of(event.size), ref, awaits, where)
     if not event.placeholder:
         state.sightings.add(ask.size, where and where.fixed, event.count)
@@ -87,16 +89,18 @@ def members_placed(state: State, event: MembersPlaced) -> None:
         )
         state.members[placement] = node.members[placement] = app.members[placement] = ask.placed[placed.index] = member
         state.next_placement = placement + 1
-        ask.attempts = max(ask.attempts, placed.attempt + 1)
+        if placed.attempt >= ask.attempts:
+            ask.attempts = placed.attempt + 1
         node.room.take(ask.size, placed.devices)
-        charge(app.quotas, member, 1)
         state.changes.nodes.setdefault(node, False)
         if ask.spec.allocation_tags:
             _tag(state, member, 1)
         if event.ends_by is not None:
+            note_ending(member, 1)
             state.timers.set((TimerKind.TIME_LIMIT, placement), event.ends_by)
         if placed.start_by is not None:
             state.timers.set((TimerKind.START, placement), placed.start_by)
+    charge(app.quotas, ask.size, count)
     if event.placeholder:
         assert app.gang
         app.placeholders += count
@@ -110,20 +114,22 @@ def members_placed(state: State, event: MembersPlaced) -> None:
 
 
 def members_started(state: State, event: MembersStarted) -> None:
+    timer = TimerKind.START
     for placement in event.placements:
         member = state.members[placement]
         member.state = next_allocation_state(member.state, "start")
-        state.timers.set((TimerKind.START, placement), None)
+        state.timers.times.pop((timer, placement), None)
 
 
 def members_stopping(state: State, event: MembersStopping) -> None:
     app = state.submissions[event.submission]
     for placement in event.placements:
         member = state.members[placement]
-        charge(app.quotas, member, -1)
+        if member.ends_by is not None:
+            note_ending(member, -1)
         member.state = next_allocation_state(member.state, "stop")
         member.stop_reason, member.ends_by = event.reason, 0
-        charge(app.quotas, member, 1)
+        note_ending(member, 1)
         _drop_timers(state, placement)
         state.timers.set((TimerKind.STOP, placement), event.confirm_by)
         member.node.stopping[placement] = state.stopping[placement] = member
@@ -137,7 +143,8 @@ def members_released(state: State, event: MembersReleased) -> None:
     ask = state.asks[event.ask_id]
     app, count = ask.app, len(event.placements)
     members = [_remove(state, placement) for placement in event.placements]
-    returning = event.fate in (Fate.RETRIED, Fate.REQUEUED)
+    charge(app.quotas, ask.size, -count)
+    returning = event.fate in _RETURNING
     for member in members:
         if returning:
             retries_used = member.retries_used + (event.fate is Fate.RETRIED)
@@ -168,7 +175,8 @@ def _remove(state: State, placement: int) -> Member:
     if ask.spec.allocation_tags:
         _tag(state, member, -1)
     node.room.give(ask.size, member.devices)
-    charge(ask.app.quotas, member, -1)
+    if member.ends_by is not None:
+        note_ending(member, -1)
     _drop_timers(state, placement)
     state.changes.nodes[node] = True
     return member

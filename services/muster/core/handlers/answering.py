@@ -11,19 +11,20 @@ from muster.model.inputs import Input, type_name
 from muster.model.refusals import BadInput, Delivery, Refusal, RefusalCode, Refused
 from muster.model.topics import SIMULATION, Topic
 
+_OPEN_TO_ALL = (Topic.ADMIN, SIMULATION)
 _NOT_KEPT = (RefusalCode.UNREADABLE, RefusalCode.TOO_LARGE)
 
 
 def answer(state: State, delivery: Delivery, pool: str) -> Events:
     input = delivery.input
-    if earlier := _earlier_answer(state, delivery):
+    if input.id is not None and (earlier := _earlier_answer(state, delivery.topic, input.id)):
         yield _answered(delivery, earlier.refusal, earlier.rejection, repeats=earlier.seq)
         return
     if isinstance(input, BadInput):
         yield _answered(delivery, input.refusal)
         return
     try:
-        if delivery.topic not in (input.topic, Topic.ADMIN, SIMULATION):
+        if delivery.topic != input.topic and delivery.topic not in _OPEN_TO_ALL:
             raise Refused(
                 RefusalCode.WRONG_TOPIC,
                 f"{type_name(type(input))} belongs on the {input.topic} topic, and came on {delivery.topic}",
@@ -41,10 +42,8 @@ def answer(state: State, delivery: Delivery, pool: str) -> Events:
         yield from events
 
 
-def _earlier_answer(state: State, delivery: Delivery) -> Answer | None:
-    if delivery.input.id is None or delivery.topic not in state.answers:
-        return None
-    earlier = state.answers[delivery.topic].get(delivery.input.id)
+def _earlier_answer(state: State, topic: str, id: str) -> Answer | None:
+    earlier = state.answers[topic].get(id) if topic in state.answers else None
     return earlier if earlier and state.time - earlier.time <= limits.REMEMBERED_IDS_SPAN else None
 
 

@@ -11,13 +11,16 @@ from muster.model.inputs import AllocationFinish, AllocationReport, AllocationSt
 from muster.model.refusals import RefusalCode, Refused
 from muster.model.states import AllocationState, EndReason
 
+_ALLOCATED = AllocationState.ALLOCATED
+
 
 def start(state: State, report: AllocationStart) -> Events:
     """A start can cross an order to stop. It then changes nothing, but it is no fault."""
     members, nodes = _current_and_late(state, report)
-    if not nodes or (members and all(member.state is AllocationState.RUNNING for member in members)):
+    starting = [member for member in members if member.state is _ALLOCATED]
+    if not nodes or (members and not starting and not any(member.stop_reason for member in members)):
         raise Refused(RefusalCode.STALE, f"{_describe(report)}: nothing there awaits its start")
-    for ask, group in by_ask(member for member in members if member.state is AllocationState.ALLOCATED):
+    for ask, group in by_ask(starting):
         yield MembersStarted(**ask.ref, placements=[member.placement for member in group])
     yield from _heard_from(state, nodes)
 
@@ -32,22 +35,26 @@ def finish(state: State, report: AllocationFinish) -> Events:
 
 def _current_and_late(state: State, report: AllocationReport) -> tuple[list[Member], list[Node]]:
     """The members meant and their nodes, with the nodes that had failed to confirm a member meant."""
-    late = [state.unconfirmed[placement] for placement in report.placements if placement in state.unconfirmed]
-    if not report.placements:
-        named = (gone for gone in state.unconfirmed.values() if report.index in (None, gone.index))
-        late = [gone for gone in named if (gone.ask.app.name, gone.ask.spec.ask) == (report.app, report.ask)]
+    late = _unconfirmed(state, report) if state.unconfirmed else []
     members = [] if late and report.app is not None and report.app not in state.apps else _named(state, report)
     return members, [member.node for member in (*members, *late)]
 
 
+def _unconfirmed(state: State, report: AllocationReport) -> list[Member]:
+    if report.placements:
+        return [state.unconfirmed[placement] for placement in report.placements if placement in state.unconfirmed]
+    named = (gone for gone in state.unconfirmed.values() if report.index in (None, gone.index))
+    return [gone for gone in named if (gone.ask.app.name, gone.ask.spec.ask) == (report.app, report.ask)]
+
+
 def _heard_from(state: State, nodes: list[Node]) -> Events:
-    for node in nodes:
+    for node in nodes if state.unresponsive else ():
         yield from set_responsive(state, node, True)
 
 
 def _named(state: State, report: AllocationReport) -> list[Member]:
     if report.placements and (report.app, report.ask, report.index) == (None, None, None):
-        found = (state.members.get(placement) for placement in dict.fromkeys(report.placements))
+        found = map(state.members.get, dict.fromkeys(report.placements))
         return [member for member in found if member and not member.ask.spec.placeholder]
     if report.placements or report.app is None or report.ask is None:
         raise Refused(RefusalCode.INVALID, "give either placements, or app and ask")

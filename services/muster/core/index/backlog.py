@@ -31,13 +31,10 @@ class Backlog:
     def advance(self, now: int) -> list[Ask]:
         """Begin a pass. Returns the asks that time alone has changed."""
         self._now = now
-        changed = [
-            ask
-            for cohort in self.eager
-            if cohort.traits.preempts is Preempts.NOW
-            for _, filed in cohort.apps
-            for _, ask in filed.asks[cohort]
-        ]
+        changed = []
+        for cohort in self.eager:
+            if cohort.traits.preempts is Preempts.NOW:
+                changed += [ask for _, filed in cohort.apps for _, ask in filed.asks[cohort]]
         while (first := self.ripening.first()) and first[0] <= now:
             self.ripening.set(first[1], None)
             if ask := self._state.asks.get(first[1]):

@@ -59,7 +59,7 @@ def traits_of(state: State, ask: Ask, now: int) -> tuple[Traits, int | None]:
         ask.leaf,
         caps,
         ask.size,
-        rule_of(ask),
+        ask.where and rule_of(ask),
         tuple((group.size, group.unclaimed, rule_of(group)) for group in app.groups) if spec.placeholder else (),
         spec.priority,
         spec.time_limit,
@@ -69,7 +69,10 @@ def traits_of(state: State, ask: Ask, now: int) -> tuple[Traits, int | None]:
         preempts,
         ask.holder if ask.holds or app.submission in state.turns else None,
     )
-    changes_at = min([time for time in (reserve_at, hold_at, preempt_at) if time > now], default=UNKNOWN)
+    changes_at = UNKNOWN
+    for time in (reserve_at, hold_at, preempt_at):
+        if now < time < changes_at:
+            changes_at = time
     return traits, changes_at if changes_at < UNKNOWN else None
 
 
@@ -95,12 +98,11 @@ def _preempts(state: State, ask: Ask, now: int) -> tuple[Preempts, int]:
 
 
 def _could_preempt(state: State, ask: Ask) -> bool:
-    return (
-        state.settings.preemption
-        and ask.spec.allow_preempt_other
-        and ask.leaf.spec.policy.preemption != "disabled"
-        and any(queue.spec.guaranteed for queue in ask.leaf.lineage)
-    )
+    if state.settings.preemption and ask.spec.allow_preempt_other and ask.leaf.spec.policy.preemption != "disabled":
+        for queue in ask.leaf.lineage:
+            if queue.spec.guaranteed:
+                return True
+    return False
 
 
 @dataclass(slots=True, eq=False)
@@ -145,11 +147,15 @@ class Cohorts:
     def add(self, cohort: Cohort) -> None:
         """Also for a member whose key may have fallen."""
         self.members[cohort] = None
-        for shortest_first, heap in list(self._heaps.items()):
+        for shortest_first, heap in list(self._heaps.items()) if self._heaps else ():
             if len(heap) > 2 * len(self.members) + 8:
                 del self._heaps[shortest_first]
             else:
                 heapq.heappush(heap, (cohort.key(shortest_first), next(self._tickets), cohort))
+
+    def choose(self, shortest_first: bool) -> Cohort:
+        """As `first`, where no key is needed."""
+        return next(iter(self.members)) if len(self.members) == 1 else self.first(shortest_first)[2]
 
     def first(self, shortest_first: bool) -> tuple[Key, int, Cohort]:
         heap = self._heaps.get(shortest_first)

@@ -38,7 +38,8 @@ class Indexes:
 
     def advance(self, now: int) -> None:
         """Begin a pass."""
-        self.state.changes.asks.update(dict.fromkeys(self.backlog.advance(now)))
+        for ask in self.backlog.advance(now):
+            self.state.changes.asks[ask] = None
         self.refresh()
         self.backlog.walk.drop_removed_queues()
 
@@ -51,6 +52,8 @@ class Indexes:
         if changes.hold:
             self.hold_nodes(None)
         for node, eased in changes.nodes.items():
+            if changes.fleet:
+                self.nodes.census.file(node)
             self._update_node(node, eased)
         if changes.apps or changes.asks or changes.leaves:
             self._update_backlog(changes)
@@ -103,11 +106,14 @@ class Indexes:
 
     def _update_backlog(self, changes: Changes) -> None:
         backlog = self.backlog
-        backlog.walk.rebase(changes.leaves)
-        for leaf in changes.leaves:
+        leaves = changes.leaves
+        for leaf in leaves:
+            backlog.walk.rebase(leaf)
             if leaf.spec.policy.sort == "fair":  # Its applications' shares are of its guarantee.
                 changes.apps.update(dict.fromkeys(leaf.apps.values()))
-        leaves = changes.leaves | {app.leaf: None for app in changes.apps if app.leaf}
+        for app in changes.apps:
+            if app.leaf:
+                leaves[app.leaf] = None
         for leaf in leaves:
             if leaf.spec.policy.sort == "stateaware":
                 self._pass_turn(leaf, changes)
@@ -118,8 +124,8 @@ class Indexes:
                     self._file(group)
         for app in changes.apps:
             backlog.reorder(app)
-            if caps := app.caps:
-                self._use_changed(caps)
+            if app.caps:
+                self._use_changed(app.caps)
         backlog.walk.reorder(leaves)
 
     def _use_changed(self, caps: tuple[Quota, ...]) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from muster.core.entities import Ask, Quota
 from muster.core.index.by_amount import ByAmount
@@ -67,17 +68,24 @@ class Lines:
         self._review_gangs = True
         self._review_all |= not gangs_only
 
+    @property
+    def due(self) -> bool:
+        return bool(self.asks or self.quotas or self.topics or self._review_gangs)
+
     def explain(self) -> Events:
         """For the end of a settled pass, when whatever is still pending has a reason to be."""
-        due: dict[_Line, list[int]] = {line: [] for line in self._lines_to_review()}
+        due: dict[_Line, list[int]] = {}
+        if self.quotas or self.topics or self._review_gangs:
+            due = {line: [] for line in self._lines_to_review()}
         for ask in self.asks:
             self._leave(ask)
             if ask.pending:
                 line = self._join(ask)
                 due.setdefault(line, []).extend([] if ask.line == line.id else [ask.id])
         self.asks, self.quotas, self.topics, self._review_all, self._review_gangs = {}, {}, {}, False, False
-        for line in sorted((line for line in due if line.asks), key=lambda line: line.id):
-            yield from self._tell(line, sorted(due[line]))
+        for line in sorted(due, key=attrgetter("id")):
+            if line.asks:
+                yield from self._tell(line, sorted(due[line]))
 
     def _lines_to_review(self) -> list[_Line]:
         due = list(self._lines.values() if self._review_all else self._gang_lines if self._review_gangs else ())
@@ -95,7 +103,7 @@ class Lines:
         reason = wait_reasons.reason_of(self._state, self._nodes, ask)
         if joined or _gist(reason) != _gist(self._state.lines[line.id].reason):
             reason = wait_reasons.with_node_counts(self._state, self._nodes, ask, reason)
-            for some in list(chunks(joined, _ASKS_PER_EVENT)) or [[]]:
+            for some in chunks(joined, _ASKS_PER_EVENT) or [[]]:
                 yield AsksWaiting(line=line.id, joined=some, reason=reason)
 
     def _join(self, ask: Ask) -> _Line:

@@ -19,6 +19,7 @@ from muster.core.policies.node_order import NodeOrder
 from muster.core.policies.outlook import UNKNOWN, Outlook, Window, window
 from muster.core.room import Room, Size
 from muster.core.state import State
+from muster.model.base import maker
 
 Result = TypeVar("Result")
 
@@ -34,6 +35,9 @@ class Slot(NamedTuple):
     node: Node
     room: Room
     """What may be used: the node's free room, less claims."""
+
+
+_make_slot = maker(Slot)
 
 
 class HeldNodes(NamedTuple):
@@ -69,7 +73,6 @@ class NodeIndex:
             del self._order[bisect.bisect_left(self._order, old[:2])]
         else:
             self.kept.pop(node, None)
-        self.census.file(node)
         memory = len(self.slots) + 64
         self._changed.append(node, 4 * memory)
         if not node.open:
@@ -80,7 +83,7 @@ class NodeIndex:
             room = room.copy()
             for claim in node.claims.values():
                 room.take(claim.ask.size, claim.devices)
-        slot = self.slots[node] = Slot(self.node_order.score(node.capacity, node.room), node.name, node, room)
+        slot = self.slots[node] = _make_slot((self.node_order.score(node.capacity, node.room), node.name, node, room))
         if node.reservation or (self.held and node in self.held.sizes):
             self.kept[node] = None
             return

@@ -16,13 +16,11 @@ class Journal(Generic[Item]):
     def __init__(self) -> None:
         self._items: list[Item] = []
         self._dropped = 0
-
-    @property
-    def end(self) -> int:
-        return self._dropped + len(self._items)
+        self.end = 0
 
     def append(self, item: Item, keep: int) -> None:
         self._items.append(item)
+        self.end += 1
         if len(self._items) > 2 * keep:
             del self._items[:keep]
             self._dropped += keep

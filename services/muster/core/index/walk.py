@@ -55,10 +55,13 @@ class Walk:
                     break
             branch = child
         state = self._state
-        shortest_first = state.hold is not None or any(
-            queue.hold for queue in branch.queue.lineage if state.quota_holds
-        )
-        return min(branch.cohorts[obstacle].first(shortest_first) for obstacle in branch.cohorts.keys() & lifted)[2]
+        shortest_first = state.hold is not None
+        if state.quota_holds and not shortest_first:
+            shortest_first = any(queue.hold for queue in branch.queue.lineage)
+        open_to_try = branch.cohorts.keys() & lifted
+        if len(open_to_try) == 1:
+            return branch.cohorts[open_to_try.pop()].choose(shortest_first)
+        return min([branch.cohorts[obstacle].first(shortest_first) for obstacle in open_to_try])[2]
 
     def promote(self, cohort: Cohort) -> None:
         """Its key may have fallen."""
@@ -70,7 +73,8 @@ class Walk:
         """With none, the cohort leaves the walk."""
         if obstacles == cohort.obstacles:
             return
-        leaf, old = self._branch(cohort.traits.leaf), cohort.obstacles
+        queue, old = cohort.traits.leaf, cohort.obstacles
+        leaf = self._branches.get(queue) or self._branch(queue)
         cohort.obstacles = obstacles
         for obstacle in obstacles:
             if obstacle not in old:
@@ -97,15 +101,17 @@ class Walk:
     def reorder(self, leaves: Iterable[Queue]) -> None:
         """Their use, demand or priority has changed, and so has their ancestors'."""
         for leaf in leaves:
-            if leaf.priorities or leaf in self._branches:
+            if branch := self._branches.get(leaf):
+                self._rekey(branch)
+            elif leaf.priorities:
                 self._rekey(self._branch(leaf))
             else:
                 self._rekey(next(self._branches[queue] for queue in leaf.lineage if queue in self._branches))
 
-    def rebase(self, leaves: Iterable[Queue]) -> None:
-        """Their guarantees may have changed."""
-        for branch in filter(None, map(self._branches.get, leaves)):
-            branch.bases = ordering.share_bases(branch.queue)
+    def rebase(self, leaf: Queue) -> None:
+        """Its guarantee may have changed."""
+        if branch := self._branches.get(leaf):
+            branch.bases = ordering.share_bases(leaf)
 
     def reorder_all(self) -> None:
         self.reorder([queue for queue in self._branches if queue.priorities])

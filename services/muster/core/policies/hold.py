@@ -71,16 +71,20 @@ def review_quota_holds(indexes: Indexes) -> Iterator[Events]:
                 yield end_keeps([hold], _LAPSED)
 
 
+def needs_review(indexes: Indexes) -> bool:
+    state, nodes = indexes.state, indexes.nodes
+    assert state.hold
+    ask = state.hold.ask
+    return nodes.hold_reviewed != (state.hold, nodes.version) or not quotas.admits(state, ask, quotas.need(ask))
+
+
 def review(indexes: Indexes) -> Events:
     """Work the hold on nodes out afresh, and place the holder if its room is there."""
     state, hold = indexes.state, indexes.state.hold
     if hold is None:
         return
     ask, need, nodes = hold.ask, quotas.need(hold.ask), indexes.nodes
-    admitted = quotas.admits(state, ask, need)
-    if admitted and nodes.hold_reviewed == (hold, nodes.version):
-        return
-    plan = plan_hold(state, nodes, ask) if admitted else None
+    plan = plan_hold(state, nodes, ask) if quotas.admits(state, ask, need) else None
     if plan is None or (not plan.waits and not quotas.fits_cluster(state, need)):
         yield from end_keeps([hold], _LAPSED)
         return

@@ -1,5 +1,6 @@
 """A node's future, if every member runs to the end of its time limit, and what may run there meanwhile."""
 
+import bisect
 import copy
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -10,6 +11,9 @@ from muster.model.states import GangPhase
 
 UNKNOWN = 2**63 - 1
 """When a member without a time limit ends: after every known time."""
+_LOOKAHEAD = 6
+
+_Leaving = tuple[int, int, int, Size, tuple[int, ...]]
 
 
 def is_gathering(member: Member) -> bool:
@@ -26,50 +30,51 @@ class Outlook:
         self.waited = 0
         self.gone: list[Member] = []
         self._node = node
-        self._leaving: list[tuple[int, int, int, Size, tuple[int, ...]]] | None = None
         self._wanted = first_size
+        self._lacking: str | None = None
+        self._leaving: list[_Leaving] = []
+        """The next few, last to first. Of those that end together, the one that frees most of what is lacking leads."""
+        self._seen = 0
+        """How many of the node's endings have been in that list; one more once the rest has."""
 
     def copy(self) -> "Outlook":
         twin = copy.copy(self)
-        twin.room, twin._leaving = self.room.copy(), self._leaving and self._leaving.copy()
-        twin.gone = self.gone.copy()
+        twin.room, twin._leaving, twin.gone = self.room.copy(), self._leaving.copy(), self.gone.copy()
         return twin
 
     def make_room(self, size: Size) -> bool:
-        while not self.room.fits(size):
-            if self._leaving is None:
-                self._leaving = self._by_end()
-            if not self._leaving:
+        room, members = self.room, self._node.members
+        while not room.fits(size):
+            if not self._leaving and not self._look_further():
                 return False
             self.time, _, placement, freed, devices = self._leaving.pop()
-            if member := self._node.members.get(placement):
-                self.gone.append(member)
-            self.room.give(freed, devices)
+            if placement in members:
+                self.gone.append(members[placement])
+            room.take(freed, devices, -1)
             self.waited += 1
         return True
 
     def take(self, size: Size) -> None:
         self.room.take(size, self.room.choose_devices(size))
 
-    def _by_end(self) -> list[tuple[int, int, int, Size, tuple[int, ...]]]:
-        """Last to first. Of those that end together, the one that frees most of what is lacking counts first."""
-        lacking = next(iter(self.room.lacks(self._wanted) or self._wanted))
-        leaving = [
-            (
-                UNKNOWN if m.ends_by is None else m.ends_by,
-                -m.ask.size.get(lacking, 0),
-                m.placement,
-                m.ask.size,
-                m.devices,
-            )
-            for m in self._node.members.values()
-            if not (m.ask.spec.placeholder and is_gathering(m))
-        ]
-        for claim in self._node.claims.values():
-            size = claim.ask.size
-            leaving.append((UNKNOWN, -size.get(lacking, 0), -claim.id, size, claim.devices))
+    def _look_further(self) -> bool:
+        node, seen = self._node, self._seen
+        if self._lacking is None:
+            self._lacking = next(iter(self.room.lacks(self._wanted) or self._wanted))
+        lacking, endings, leaving = self._lacking, node.endings, self._leaving
+        if seen < len(endings):
+            time, _ = endings[min(seen + _LOOKAHEAD, len(endings)) - 1]
+            self._seen = bisect.bisect_left(endings, (time + 1,))
+            for time, placement in endings[seen : self._seen]:
+                member = node.members[placement]
+                leaving.append((time, -member.ask.size.get(lacking, 0), placement, member.ask.size, member.devices))
+        elif seen == len(endings):
+            self._seen += 1
+            staying = [(m.placement, m) for m in node.members.values() if m.ends_by is None and not is_gathering(m)]
+            for key, holder in (*staying, *((-claim.id, claim) for claim in node.claims.values())):
+                leaving.append((UNKNOWN, -holder.ask.size.get(lacking, 0), key, holder.ask.size, holder.devices))
         leaving.sort(reverse=True)
-        return leaving
+        return bool(leaving)
 
 
 class Window(NamedTuple):
@@ -82,9 +87,11 @@ class Window(NamedTuple):
 def window(node: Node, room: Room, start: int, held: Iterable[Size]) -> Window:
     """Members without a limit never count as gone. If they did, each newcomer would renew the spare it had used."""
     future = room.copy()
-    for member in node.members.values():
-        if member.ends_by is not None and member.ends_by <= start:
-            future.give(member.ask.size, member.devices)
+    for ends_by, placement in node.endings:
+        if ends_by > start:
+            break
+        member = node.members[placement]
+        future.take(member.ask.size, member.devices, -1)
     for size in held:
         future.set_aside(size)
     return Window(start, future.overlap(room))

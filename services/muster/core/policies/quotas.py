@@ -7,6 +7,7 @@ from muster.core.policies import stateaware
 from muster.core.policies.outlook import UNKNOWN
 from muster.core.state import State
 from muster.model.quantities import Amounts, add
+from muster.model.queues import ROOT
 from muster.model.states import AppState
 
 
@@ -26,7 +27,10 @@ def would_start(app: App) -> bool:
 
 
 def full_of_apps(caps: Iterable[Quota]) -> Quota | None:
-    return next((quota for quota in caps if 0 < quota.max_applications <= quota.running_apps), None)
+    for quota in caps:
+        if 0 < quota.max_applications <= quota.running_apps:
+            return quota
+    return None
 
 
 def exceeded(quota: Quota, size: Amounts, beside: Amounts | None = None) -> str | None:
@@ -41,7 +45,7 @@ def exceeded(quota: Quota, size: Amounts, beside: Amounts | None = None) -> str 
 
 def fits_cluster(state: State, size: Amounts) -> bool:
     """Root's max is the sum of the nodes."""
-    capacity, allocated = state.capacity, state.root.allocated
+    capacity, allocated = state.capacity, state.queues[ROOT].allocated
     for resource, amount in size.items():  # noqa: SIM110 - a generator would triple the cost, in every decision
         if allocated.get(resource, 0) + amount > capacity.get(resource, 0):
             return False
@@ -117,4 +121,6 @@ def is_gated(state: State, app: App) -> bool:
 
 def admits(state: State, ask: Ask, size: Amounts) -> bool:
     """Nothing but the nodes stands in the way."""
+    if not ask.app.caps:
+        return not stateaware.is_left_out(state, ask.app)
     return not is_gated(state, ask.app) and in_the_way(state, ask, size, ask.app.caps) is None
