@@ -3,10 +3,10 @@
 from typing import assert_never
 
 from muster.model.details import WaitReason
-from muster.model.quantities import GPU, VCORE, format_quantity
+from muster.model.quantities import Amounts, format_quantity
 from muster.model.states import WaitKind
+from muster.model.wording import amounts_words, counted, quantity_words, resource_word
 
-_RESOURCE_WORDS = {VCORE: "cores", GPU: "GPUs"}
 _CLOSED_NODES = {
     "cordoned": "cordoned",
     "unresponsive": "unresponsive",
@@ -32,13 +32,13 @@ def explain(reason: WaitReason) -> str:
         case WaitKind.RESERVATION:
             return f"Reservation {blocker} has not begun, and nothing is placed before its arrival."
         case WaitKind.GANG_INCOMPLETE:
-            return f"Gang {blocker} is still gathering: {used:,} of {_counted(limit, 'placeholder')} placed."
+            return f"Gang {blocker} is still gathering: {used:,} of {counted(limit, 'placeholder')} placed."
         case WaitKind.GANG_TURN:
             return f"The gang does not fit whole, and gang {blocker} has the turn to gather in parts."
         case WaitKind.AFTER:
-            return f"It runs after ask {blocker}: {used:,} of {_counted(limit, 'member')} succeeded so far."
+            return f"It runs after ask {blocker}: {used:,} of {counted(limit, 'member')} succeeded so far."
         case WaitKind.MAX_PARALLEL:
-            return f"Ask {blocker} is at its maxParallel: {_counted(used, 'member')} placed, {limit:,} allowed."
+            return f"Ask {blocker} is at its maxParallel: {counted(used, 'member')} placed, {limit:,} allowed."
         case WaitKind.NODES_TOO_SMALL:
             return _about_nodes("No open node is large enough, even when empty", reason)
         case WaitKind.CONSTRAINT:
@@ -46,34 +46,82 @@ def explain(reason: WaitReason) -> str:
         case WaitKind.NODES_FULL if reason.term:
             return _about_nodes(f"No node that satisfies {reason.term} has room", reason)
         case WaitKind.NODES_FULL if reason.asked:
-            return _about_nodes(f"The nodes have no room for {_counted(reason.asked, 'more placeholder')}", reason)
+            return _about_nodes(f"The nodes have no room for {counted(reason.asked, 'more placeholder')}", reason)
         case WaitKind.NODES_FULL:
             return _about_nodes("No node has room", reason)
         case _:
             assert_never(reason.kind)
 
 
+def remedy(reason: WaitReason, size: Amounts) -> str:
+    """What would end this wait of members of `size`. Another reason may then take its place."""
+    blocker, used, limit = reason.blocker, reason.used or 0, reason.limit or 0
+    match reason.kind:
+        case WaitKind.QUEUE_MAX:
+            return _more_quota(f"the max of queue {blocker}", reason)
+        case WaitKind.USER_LIMIT | WaitKind.GROUP_LIMIT:
+            return _more_quota(f"the limit of {blocker}", reason)
+        case WaitKind.MAX_APPLICATIONS:
+            return (
+                f"It can go on once {used - limit + 1:,} of the running applications end{'s' * (used == limit)}, "
+                f"or maxapplications for {blocker} is raised to {used + 1:,}."
+            )
+        case WaitKind.QUOTA_HELD:
+            return (
+                f"It can go on once {reason.other} is placed or ends. Work with a short enough timeLimit may go first."
+            )
+        case WaitKind.STATE_AWARE:
+            return f"It can go on once {reason.other}, and any other ahead of it, is Running or has ended."
+        case WaitKind.RESERVATION:
+            return f"It can go on at the arrival of reservation {blocker}."
+        case WaitKind.GANG_INCOMPLETE if used >= limit:
+            return "It can go on once the members of its last attempt have stopped, and it has gathered again."
+        case WaitKind.GANG_INCOMPLETE:
+            return f"It can go on once the gang has {counted(limit - used, 'more placeholder')}."
+        case WaitKind.GANG_TURN:
+            return f"It can go on once gang {blocker} is complete, times out or ends, or there is room for all of it."
+        case WaitKind.AFTER:
+            return f"It can go on once ask {blocker} has had {counted(limit - used, 'more member')} succeed."
+        case WaitKind.MAX_PARALLEL:
+            return "The next member is placed when one of those ends."
+        case WaitKind.NODES_TOO_SMALL:
+            return f"Waiting will not help: it needs a node of at least {amounts_words(size)}{_or_reopened(reason)}."
+        case WaitKind.CONSTRAINT:
+            return f"It needs a node of at least {amounts_words(size)} that satisfies {blocker}{_or_reopened(reason)}."
+        case WaitKind.NODES_FULL:
+            node = f"node that satisfies {reason.term}" if reason.term else "node"
+            each = f", for each of {reason.asked:,} placeholders" if (reason.asked or 0) > 1 else ""
+            return f"It can go on once a {node} has {amounts_words(size)} free{each}{_or_reopened(reason)}."
+        case _:
+            assert_never(reason.kind)
+
+
+def _more_quota(quota: str, reason: WaitReason) -> str:
+    resource, asked, used, limit = reason.resource or "", reason.asked or 0, reason.used or 0, reason.limit or 0
+    if asked > limit:
+        return f"Waiting will not help: {quota} must be raised to at least {quantity_words(resource, asked)}."
+    missing, enough = (quantity_words(resource, amount) for amount in (used + asked - limit, used + asked))
+    return f"It can go on once other work there releases {missing}, or {quota} is raised to {enough}."
+
+
+def _or_reopened(reason: WaitReason) -> str:
+    closed = [f"{count:,} {key}" for key in ("cordoned", "unresponsive") if (count := reason.nodes.get(key))]
+    return f". Bringing closed nodes back may do it ({', '.join(closed)})" if closed else ""
+
+
 def _shortfall(reason: WaitReason) -> str:
     resource = reason.resource or ""
     asked, used, limit = (format_quantity(resource, n or 0) for n in (reason.asked, reason.used, reason.limit))
-    return f"{used} of {limit} {_resource_word(resource)} in use, {asked} more needed"
+    return f"{used} of {limit} {resource_word(resource)} in use, {asked} more needed"
 
 
 def _about_nodes(verdict: str, reason: WaitReason) -> str:
     total = reason.nodes.get("total", 0)
     scarcest_first = sorted(reason.short.items(), key=lambda item: (-item[1], item[0]))
-    causes = [(count, f"short of {_resource_word(resource)}") for resource, count in scarcest_first if count]
+    causes = [(count, f"short of {resource_word(resource)}") for resource, count in scarcest_first if count]
     causes += [(count, words) for key, words in _CLOSED_NODES.items() if (count := reason.nodes.get(key))]
     if not causes:
-        return f"{verdict} in a pool of {_counted(total, 'node')}." if total else "The pool has no nodes."
+        return f"{verdict} in a pool of {counted(total, 'node')}." if total else "The pool has no nodes."
     (count, words), *others = causes
-    parts = [f"{_counted(count, 'node')} {words}", *(f"{count:,} {words}" for count, words in others)]
+    parts = [f"{counted(count, 'node')} {words}", *(f"{count:,} {words}" for count, words in others)]
     return f"{verdict}: {', '.join(parts)}."
-
-
-def _resource_word(resource: str) -> str:
-    return _RESOURCE_WORDS.get(resource, resource)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

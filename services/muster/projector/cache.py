@@ -49,7 +49,11 @@ class RowCache(Generic[R]):
         return row and self.put(key, row)
 
     def edit(self, key: Key) -> R:
-        row = self.find(key)
+        return self.put(key, self.get(key))
+
+    def get(self, key: Key) -> R:
+        """Only to be read."""
+        row = self.peek(key)
         if row is None:
             raise ViewsError(
                 f"the table {self._view.table.name} lacks the row {key!r}, which the log refers to: "

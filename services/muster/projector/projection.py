@@ -12,10 +12,11 @@ from muster.model.quantities import GPU, add
 from muster.model.reservations import ReservationState
 from muster.model.states import ENDED_STATES, PREEMPTIONS, AllocationState, Fate, GangPhase
 from muster.projector.cache import CACHED_ROWS, R, RowCache
+from muster.projector.journal import Journal
 from muster.projector.queues import QueueBooks
 from muster.projector.writing import History, TableWriter
 from muster.views import rows, tables
-from muster.views.rows import AllocationRow, AskRow
+from muster.views.rows import AllocationRow, AskRow, KeepKind
 
 
 class Projection:
@@ -33,10 +34,12 @@ class Projection:
         self._app_states = self._writer(tables.APP_STATES)
         self._asks = self._cache(tables.ASKS, cached_rows, self._history(tables.ASK_HISTORY))
         self._allocations = self._cache(tables.ALLOCATIONS, cached_rows)
-        self._lines = self._cache(tables.LINES, 0)
-        self._line_reasons = self._cache(tables.LINE_REASONS, 0)
+        self._lines = self._cache(tables.LINES, cached_rows)
+        self._line_reasons = self._writer(tables.LINE_REASONS)
         self._line_stays = self._cache(tables.LINE_STAYS, cached_rows)
         self._reservations = self._cache(tables.RESERVATIONS, cached_rows, self._history(tables.RESERVATION_HISTORY))
+        self._keeps = self._writer(tables.KEEPS)
+        self._journal = Journal(queues, self._nodes, self._apps, self._allocations, self._reservations)
         self._seq = self._time = self._cause = 0
 
     def _cache(self, view: tables.View[R], capacity: int, history: History | None = None) -> RowCache[R]:
@@ -54,10 +57,12 @@ class Projection:
     def write(self, connection: Connection, entries: Iterable[Entry]) -> None:
         for cache in self._caches:
             cache.connection = connection
+        self._journal.begin(connection)
         for entry in entries:
             if entry.time != self._time:
                 self._settle()
             self._seq, self._time, self._cause, event = entry
+            self._journal.observe(entry)
             if handler := _HANDLERS.get(type(event)):
                 handler(self, event)
         self._settle()
@@ -65,6 +70,7 @@ class Projection:
             cache.write()
         for writer in (*self._writers, *self._histories):
             writer.write(connection)
+        self._journal.write(connection)
 
     def _settle(self) -> None:
         """A moment is over. If it goes on in the next batch, its rows are written again."""
@@ -301,11 +307,10 @@ class Projection:
 
     def _asks_waiting(self, event: events.AsksWaiting) -> None:
         line, reason = event.line, event.reason
+        before = self._lines.peek(line)
+        changed = before is None or (before.kind, before.blocker) != (reason.kind, reason.blocker)
         self._lines.put(line, rows.LineRow(line=line, kind=reason.kind, blocker=reason.blocker, reason=reason))
-        change = rows.LineReasonRow(
-            line=line, kind=reason.kind, blocker=reason.blocker, reason=reason, seq=self._seq, time=self._time
-        )
-        self._line_reasons.put(self._seq, change)
+        self._line_reasons.add(line, reason.kind, reason.blocker, reason, self._seq, self._time, changed)
         for ask in map(self._asks.edit, event.joined):
             self._leave_line(ask)
             if ask.pending:
@@ -318,6 +323,25 @@ class Projection:
             stay = self._line_stays.edit((ask.ask_id, ask.joined_seq))
             stay.left_seq, stay.left_at = self._seq, self._time
             ask.line = ask.joined_seq = None
+
+    # Room that is kept for an ask
+
+    def _node_reserved(self, event: events.NodeReserved) -> None:
+        self._keep(event, event.keep, KeepKind.RESERVED, event.node)
+
+    def _room_held(self, event: events.RoomHeld) -> None:
+        self._keep(event, event.keep, KeepKind.HELD, event.quota, event.start_by)
+
+    def _room_claimed(self, event: events.RoomClaimed) -> None:
+        self._keep(event, event.keep, KeepKind.CLAIMED, event.node)
+
+    def _keep_ended(self, event: events.KeepEnded) -> None:
+        self._keep(event, event.keep, KeepKind.ENDED, None)
+
+    def _keep(
+        self, event: events.AskEvent, keep: int, kind: KeepKind, place: str | None, start_by: int | None = None
+    ) -> None:
+        self._keeps.add(event.submission, self._seq, self._time, keep, event.ask, kind, place, start_by)
 
 
 _HANDLERS: dict[type[events.Event], Any] = {
@@ -345,5 +369,9 @@ _HANDLERS: dict[type[events.Event], Any] = {
     events.MembersStopping: Projection._members_stopping,
     events.MembersReleased: Projection._members_released,
     events.AsksWaiting: Projection._asks_waiting,
+    events.NodeReserved: Projection._node_reserved,
+    events.RoomHeld: Projection._room_held,
+    events.RoomClaimed: Projection._room_claimed,
+    events.KeepEnded: Projection._keep_ended,
 }
-"""The views have no use for the other events."""
+"""The other events concern the journal at most."""

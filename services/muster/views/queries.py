@@ -1,5 +1,6 @@
 """Typed reads of the views. Lists come in pages, found by key, so a late page costs no more than the first."""
 
+import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from muster.model.details import WaitReason
 from muster.model.queues import ROOT
 from muster.model.reservations import ReservationState
 from muster.model.states import AllocationState, AppState
+from muster.model.topics import SIMULATION
 from muster.views import rows
 from muster.views.database import Database, ViewsError, read_position
 from muster.views.past import as_of
@@ -21,6 +23,7 @@ from muster.views.tables import (
     APP_STATES,
     APPS,
     ASKS,
+    INPUTS,
     LINE_REASONS,
     LINE_STAYS,
     LINES,
@@ -31,6 +34,7 @@ from muster.views.tables import (
     View,
 )
 
+T = TypeVar("T")
 R = TypeVar("R", bound=rows.Row)
 
 PAGE_ROWS = 10_000
@@ -57,8 +61,8 @@ FIRST_PAGE = Paging()
 
 
 @dataclass(frozen=True)
-class Page(Generic[R]):
-    rows: list[R]
+class Page(Generic[T]):
+    rows: list[T]
     next: Paging | None
 
 
@@ -159,6 +163,11 @@ class Views:
         # A log begins by defining its queues.
         first = self.connection.scalar(select(func.min(QUEUE_USAGE.c.time)).where(QUEUE_USAGE.c.queue == ROOT))
         return Span(self.position.time if first is None else first, self.position.time)
+
+    def present(self) -> int:
+        """An idle pool writes nothing, so its present is the clock's. A simulation's is its last event."""
+        topic = self.connection.scalar(select(INPUTS.c.topic).order_by(INPUTS.c.seq.desc()).limit(1))
+        return self.position.time if topic in (None, SIMULATION) else max(self.position.time, time.time_ns() // 1000)
 
     def queues(self, at: int | None = None) -> list[rows.QueueRow]:
         """Those that exist, each after its parent. A pool's limit on queues bounds the list."""

@@ -3,16 +3,26 @@
 Times are Unix microseconds. Amounts are JSON objects of integers, because their sums outgrow every SQL integer.
 """
 
+from enum import StrEnum
+
 from msgspec import Struct
 
 from muster.model.details import Allowance, Failure, GangSpec, Launch, Preemption, WaitReason
 from muster.model.quantities import Amounts, Caps
 from muster.model.queues import QueueSpec
+from muster.model.refusals import RefusalCode
 from muster.model.reservations import Definition, Interval, ReservationState
 from muster.model.states import AllocationState, AppResult, AppState, EndReason, Fate, GangPhase, WaitKind
 
-SCHEMA_VERSION = 3
+SCHEMA_VERSION = 4
 """Raised with any change to a table or to what the projector writes there. Older views are then rebuilt."""
+
+
+class KeepKind(StrEnum):
+    RESERVED = "reserved"
+    HELD = "held"
+    CLAIMED = "claimed"
+    ENDED = "ended"
 
 
 class Row(Struct, kw_only=True):
@@ -178,6 +188,8 @@ class LineReasonRow(LineRow, kw_only=True):
 
     seq: int
     time: int
+    changed: bool
+    """False if only the numbers differ from the line's row before."""
 
 
 class LineStayRow(Row, kw_only=True):
@@ -202,6 +214,47 @@ class ReservationRow(Row, kw_only=True):
     definition: Definition | None = None
     allocation: tuple[Interval, ...] = ()
     changed_at: int
+
+
+class KeepRow(Row, kw_only=True):
+    """Room that is kept for an ask, from `seq` until the next row of the same `keep`."""
+
+    submission: int
+    seq: int
+    time: int
+    keep: int
+    ask: str
+    kind: KeepKind
+    place: str | None
+    start_by: int | None
+
+
+class InputRow(Row, kw_only=True):
+    seq: int
+    time: int
+    topic: str
+    type: str | None
+    id: str | None
+    actor: str | None
+    reason: str | None
+    refusal: RefusalCode | None
+
+
+class JournalRow(Row, kw_only=True):
+    """Something that happened, in words. It is in the history of each application, node, queue and user it names."""
+
+    entry: int
+    seq: int
+    time: int
+    cause: int
+    kind: str
+    text: str
+    app: str | None
+    submission: int | None
+    node: str | None
+    queue: str | None
+    owner: str | None
+    actor: str | None
 
 
 # Each row below holds the columns that change of a row above, from `time` until the next row with the same key.

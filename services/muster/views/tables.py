@@ -61,7 +61,9 @@ class View(Generic[R]):
         self.c = self.table.c
         self.key = [self.c[column] for column in key]
         for indexed in indexes:
-            Index(f"{name}_by_{indexed[0]}", *(self.c[column] for column in indexed))
+            first, *others = (self.c[column] for column in indexed)
+            given = first.is_not(None) if first.nullable else None
+            Index(f"{name}_by_{first.name}", first, *others, sqlite_where=given, postgresql_where=given)
 
     def read(self, columns: RowMapping) -> R:
         return msgspec.convert({name: columns[name] for name in self.row_type.__struct_fields__}, self.row_type)
@@ -81,9 +83,19 @@ APP_STATES = View("app_states", rows.AppStateRow, ["submission", "seq"])
 ASKS = View("asks", rows.AskRow, ["ask_id"], [["submission"]])
 ALLOCATIONS = View("allocations", rows.AllocationRow, ["placement"], [["submission"], ["node"]])
 LINES = View("lines", rows.LineRow, ["line"])
-LINE_REASONS = View("line_reasons", rows.LineReasonRow, ["line", "seq"], [["line", "time", "seq"]])
+LINE_REASONS = View(
+    "line_reasons", rows.LineReasonRow, ["line", "seq"], [["line", "time", "seq"], ["changed", "line", "seq"]]
+)
 LINE_STAYS = View("line_stays", rows.LineStayRow, ["ask_id", "joined_seq"])
 RESERVATIONS = View("reservations", rows.ReservationRow, ["reservation"], [["state"]])
+KEEPS = View("keeps", rows.KeepRow, ["submission", "seq"])
+INPUTS = View("inputs", rows.InputRow, ["seq"])
+JOURNAL = View(
+    "journal",
+    rows.JournalRow,
+    ["entry"],
+    [[subject, "entry"] for subject in ("app", "node", "queue", "owner", "actor")],
+)
 
 QUEUE_DEFINITIONS = View("queue_definitions", rows.QueueDefinitionRow, ["queue", "time"])
 NODE_DEFINITIONS = View("node_definitions", rows.NodeDefinitionRow, ["node", "time"])

@@ -1,0 +1,98 @@
+"""Counts, amounts and spans of time, as they stand in sentences."""
+
+import functools
+from collections.abc import Mapping
+
+from muster.model.base import SECOND
+from muster.model.details import Preemption, QueueStanding
+from muster.model.durations import format_duration
+from muster.model.quantities import GPU, MEMORY, VCORE, format_quantity
+from muster.model.reservations import DAY, shown_path
+from muster.model.states import EndReason, Fate
+
+_NOUNS = {VCORE: "core", GPU: "GPU"}
+
+ENDINGS = {
+    EndReason.FINISHED: "finished",
+    EndReason.CANCELLED: "cancelled",
+    EndReason.DEPENDENCY_FAILED: "cancelled because an earlier ask failed",
+    EndReason.APP_COMPLETED: "ended with the application",
+    EndReason.APP_KILLED: "killed with the application",
+    EndReason.PREEMPTED: "preempted",
+    EndReason.QUOTA_PREEMPTED: "preempted under a lowered max",
+    EndReason.NODE_LOST: "lost with the node",
+    EndReason.TIME_LIMIT: "stopped at the time limit",
+    EndReason.START_TIMEOUT: "not started by the node in time",
+    EndReason.GANG_FAILED: "stopped because another member of the gang failed",
+    EndReason.REPLACED: "taken over by real members",
+    EndReason.MOVED: "moved to another node",
+    EndReason.SIZE_MISMATCH: "not of the size of the real members",
+    EndReason.GANG_TIMEOUT: "given up at the gang's timeout",
+}
+FATES = {
+    Fate.SUCCEEDED: "succeeded",
+    Fate.FAILED: "failed",
+    Fate.RETRIED: "pending again, at the cost of a retry",
+    Fate.REQUEUED: "pending again, at no cost",
+    Fate.DROPPED: "neither succeeded nor failed",
+}
+_EXIT_CAUSES = {"signal": "killed by a signal", "outOfMemory": "out of memory", "startFailed": "could not be started"}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def resource_word(resource: str) -> str:
+    return f"{_NOUNS[resource]}s" if resource in _NOUNS else resource
+
+
+def usual_order(resource: str) -> tuple[bool, bool, bool, str]:
+    """A sort key: cores, memory, GPUs, and then the rest."""
+    return resource != VCORE, resource != MEMORY, resource != GPU, resource
+
+
+@functools.lru_cache(maxsize=4096)
+def quantity_words(resource: str, amount: int) -> str:
+    number = format_quantity(resource, amount)
+    return f"{number} {_NOUNS.get(resource, resource) if number == '1' else resource_word(resource)}"
+
+
+def amounts_words(amounts: Mapping[str, int]) -> str:
+    return ", ".join([quantity_words(name, amounts[name]) for name in sorted(amounts, key=usual_order)]) or "nothing"
+
+
+def span_words(span: int) -> str:
+    """To the millisecond below a minute, to the second below a day, and to the minute from there."""
+    unit = 1 if span < 1000 else 1000 if span < 60 * SECOND else SECOND if span < DAY else 60 * SECOND
+    days, rest = divmod((span + unit // 2) // unit * unit, DAY)
+    return (f"{days}d" if days else "") + (format_duration(rest) if rest or not days else "")
+
+
+def ending_words(reason: EndReason, exit_code: int | None = None, cause: str | None = None) -> str:
+    code = "" if exit_code is None else f" with exit code {exit_code}"
+    return ENDINGS[reason] + code + (f" ({_EXIT_CAUSES.get(cause, cause)})" if cause and cause != "exited" else "")
+
+
+def preemption_words(preemption: Preemption) -> str:
+    """For whom members made way, with the numbers that the decision rested on."""
+    asker, victim = preemption.asker, preemption.victim
+    if preemption.app is None:
+        return (
+            f"to enforce the lowered max of queue {shown_path(asker.queue)}, which was using "
+            f"{_use_of(asker, asker.max)} against a max of {amounts_words(asker.max)}"
+        )
+    return f"for application {preemption.app} (ask {preemption.ask}): {_standing(asker)}, and {_standing(victim)}"
+
+
+def _standing(queue: QueueStanding) -> str:
+    bound = (
+        f"against a guarantee of {amounts_words(queue.guaranteed)}"
+        if queue.guaranteed
+        else "with no guarantee of its own"
+    )
+    return f"{shown_path(queue.queue)} was using {_use_of(queue, queue.guaranteed)} {bound}"
+
+
+def _use_of(queue: QueueStanding, bound: Mapping[str, int]) -> str:
+    return amounts_words({resource: queue.used.get(resource, 0) for resource in bound} or queue.used)

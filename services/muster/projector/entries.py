@@ -1,0 +1,109 @@
+"""The words of the journal for queues, nodes, reservations and inputs."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+
+from muster.bus.codec import decode_input
+from muster.model import events, limits
+from muster.model.base import shorten
+from muster.model.queues import ROOT, qualified
+from muster.model.refusals import BadInput
+from muster.model.wording import amounts_words, counted
+from muster.views.rows import NodeRow, QueueRow
+
+_QUEUE_SETTINGS = {
+    "submit_acl": "submitacl",
+    "admin_acl": "adminacl",
+    "limits": "limits",
+    "template": "childtemplate",
+    "leaf": "whether it is a leaf",
+}
+
+
+class Named(NamedTuple):
+    """What an input says it is about. Nothing has vouched for these."""
+
+    app: str | None = None
+    node: str | None = None
+    queue: str | None = None
+    user: str | None = None
+    reservation: str | None = None
+    reason: str | None = None
+
+
+def named_in(answer: events.InputAnswered) -> Named:
+    fields = _fields(answer.payload) if answer.payload else {}
+    texts = {name: text for name in Named._fields if isinstance(text := fields.get(name), str) and text}
+    # An index of PostgreSQL's refuses long values, and a refused input may hold any.
+    named = Named(**{name: shorten(text, limits.NAME_LENGTH) for name, text in texts.items()})
+    queue = ROOT if answer.type == "config.set" else named.queue and qualified(named.queue)
+    return named._replace(queue=queue, reason=shorten(texts.get("reason", ""), limits.MESSAGE_LENGTH) or None)
+
+
+def _fields(payload: bytes) -> dict[str, Any]:
+    """Also of JSON that is no valid input."""
+    try:
+        document = msgspec.json.decode(payload)
+    except (ValueError, RecursionError):
+        input = decode_input(payload)
+        return {} if isinstance(input, BadInput) else msgspec.structs.asdict(input)
+    return document if isinstance(document, dict) else {}
+
+
+def input_words(answer: events.InputAnswered, named: Named) -> str:
+    subject = named.app or named.node or named.reservation
+    what = (answer.type or "an unreadable input") + (f" for {subject}" if subject else "")
+    if answer.refusal:
+        return f"Refused {what}{' again' if answer.repeats else ''}: {answer.refusal.message}"
+    return f"Accepted {what}" + (" again, to no further effect" if answer.repeats else "")
+
+
+def queue_words(event: events.QueueDefined, before: QueueRow | None) -> str:
+    spec = event.spec
+    bounds = {"guarantee": spec.guaranteed, "max": spec.max}
+    if before is None or before.removed_at is not None:
+        given = [f"a {name} of {amounts_words(amounts)}" for name, amounts in bounds.items() if amounts]
+        how = " by a placement rule" if spec.dynamic else ""
+        return f"Queue created{how}" + (f", with {' and '.join(given)}" if given else "")
+    was = before.spec
+    changes = [
+        *_change("guarantee", _bound(was.guaranteed), _bound(spec.guaranteed)),
+        *_change("max", _bound(was.max), _bound(spec.max)),
+        *_change("maxapplications", was.max_applications or None, spec.max_applications or None),
+        *_map_changes(was.properties, spec.properties),
+        *(word for name, word in _QUEUE_SETTINGS.items() if getattr(was, name) != getattr(spec, name)),
+    ]
+    if event.draining != before.draining:
+        changes.append("no longer configured, so it drains" if event.draining else "configured again")
+    return f"Queue changed: {'; '.join(changes) or 'what it inherits'}"
+
+
+def node_words(event: events.NodeUpdated, before: NodeRow) -> str:
+    changes = [
+        *_change("capacity", amounts_words(before.capacity), amounts_words(event.capacity)),
+        *_map_changes(before.attributes, event.attributes),
+    ]
+    if event.responsive != before.responsive:
+        changes.append("in touch again" if event.responsive else "out of touch, so it takes no new work")
+    return f"Node changed: {'; '.join(changes)}" if changes else "Node reported, with no change"
+
+
+def booking_words(event: events.ReservationBooked) -> str:
+    peak: dict[str, int] = {}
+    for interval in event.allocation:
+        peak |= {name: amount for name, amount in interval.resources.items() if amount > peak.get(name, 0)}
+    intervals = counted(len(event.allocation), "interval")
+    return f"Reservation {event.reservation} booked: up to {amounts_words(peak)}, in {intervals}"
+
+
+def _bound(amounts: dict[str, int]) -> str | None:
+    return amounts_words(amounts) if amounts else None
+
+
+def _change(name: str, old: object, new: object) -> list[str]:
+    return [] if old == new else [f"{name} from {'none' if old is None else old} to {'none' if new is None else new}"]
+
+
+def _map_changes(old: dict[str, str], new: dict[str, str]) -> list[str]:
+    return [change for key in sorted({*old, *new}) for change in _change(key, old.get(key), new.get(key))]
