@@ -7,6 +7,7 @@ from hashlib import sha256
 from muster.bridge.liveness import LOST_ECHOES
 from muster.bridge.reconciler import Reconciler, Timeouts
 from muster.bus.codec import decode_input, encode_input
+from muster.core.fold import apply
 from muster.core.scheduler import Scheduler
 from muster.core.state import State
 from muster.link.messages import Actual, Desired, Ending, Offer, Report, decode, encode
@@ -35,14 +36,16 @@ class Pool:
         self.engine_runs = True
         self.backlog = []
         self._numbers = itertools.count()
-        self.bridge = Reconciler(LOG, Timeouts())
+        self.bridge = Reconciler(LOG, Timeouts(), State())
         self.scheduler.start(0)
         self.settle()
 
     def restart_bridge(self):
-        self.bridge = Reconciler(LOG, Timeouts())
+        state = State()
         for entry in self.log:
-            self.bridge.observe(entry)
+            apply(state, entry)
+        self.bridge = Reconciler(LOG, Timeouts(), state)
+        self.bridge.greet()
         self.settle()
 
     def given(self, **input):

@@ -147,3 +147,15 @@ def test_an_offer_that_the_log_spells_otherwise_is_not_sent_again_and_again(pool
     offer = Offer(capacity={"cpu": "0.5", "gpu": "0"}, attributes={"rm.yarn.io/os": "linux"}, address="n1")
     pool.join("n1", "n1", offer=offer)
     assert pool.kinds_sent() == ["node.add"]
+
+
+def test_a_removal_that_waited_for_the_bus_is_taken_back_once_the_node_speaks(pool):
+    pool.join("n1")
+    pool.beats(LOST_ECHOES)
+    pool.bridge.beat(echoed=True)
+    (removal,) = pool.bridge.step().inputs
+    assert removal.reason == "its agent was silent for 60 s" and not pool.bridge.takes_back(removal)
+    pool.report("n1")
+    assert pool.bridge.takes_back(removal)
+    pool.settle()
+    assert pool.open_nodes() == {"n1"}

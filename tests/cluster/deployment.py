@@ -66,7 +66,7 @@ class Deployment:
         for name in ("engine", "projector", "bridge", "gateway", *NODES):
             if name not in self.services:
                 self.start(name)
-        self.until(lambda: "Connected" in self.services["bridge"].stderr)
+        self.until(lambda: "Serving" in self.services["bridge"].stderr)
         self.until(lambda: self.open_nodes() == set(NODES))
         for app in self.client.apps():
             if app.state not in ENDED_STATES:

@@ -11,12 +11,17 @@ from muster.agent.machine import free_port
 from muster.agent.store import Store
 from muster.link.messages import Assignment, Report, Wish
 from muster.model.base import MusterError
+from muster.telemetry.metrics import counter
+
+STARTED = counter("agent_started_jobs", "Members that this agent has started.")
+ENDED = counter("agent_ended_jobs", "Members that have ended on this node.", "cause")
 
 logger = logging.getLogger(__name__)
 
 
 class Jobs:
-    def __init__(self, store: Store, launcher: Launcher, on_change: Callable[[], None]) -> None:
+    def __init__(self, store: Store, launcher: Launcher, on_change: Callable[[], None], pool: str) -> None:
+        self._pool = pool
         self._store = store
         self._launcher = launcher
         self._on_change = on_change
@@ -29,7 +34,8 @@ class Jobs:
 
     @property
     def running(self) -> int:
-        return sum(job.ending is None for job in self._jobs.values())
+        """A scrape asks from another thread, hence the copy."""
+        return sum(job.ending is None for job in self._jobs.copy().values())
 
     def reports(self) -> dict[int, Report]:
         return {placement: job.report for placement, job in self._jobs.items()}
@@ -60,6 +66,7 @@ class Jobs:
             # Accounts, secrets and home folders may be on a slow server, and heartbeats must go on.
             order = await asyncio.to_thread(self._launcher.order, assignment, name, port)
             self._new_job(placement).start(order, port)
+            STARTED.labels(self._pool).inc()
             self._on_change()
         except (MusterError, OSError) as error:
             job = self._jobs.get(placement) or self._new_job(placement)
@@ -72,6 +79,7 @@ class Jobs:
     def _new_job(self, placement: int) -> Job:
         def on_end(job: Job) -> None:
             assert job.ending
+            ENDED.labels(self._pool, job.ending.cause).inc()
             logger.info("Placement %d has ended: %s, status %d", placement, job.ending.cause, job.ending.exit_code)
             self._on_change()
 

@@ -14,6 +14,8 @@ from muster.agent.output import read_output
 from muster.agent.store import Retention, Store
 from muster.link.messages import Actual, BadMessage, Desired, LogReply, LogRequest, Wish, decode, encode
 from muster.link.wire import Address, Channel, Connected, Letter, Network, Wire
+from muster.telemetry.metrics import gauge, showing
+from muster.telemetry.readiness import Condition
 
 FIRST_HEARTBEAT_SECONDS = 1.0
 """Until a bridge has said how often it wants to hear."""
@@ -23,19 +25,25 @@ LOYAL_HEARTBEATS = 4
 """For this long after its own log's bridge last spoke, the agent follows no other log."""
 TIDY_SECONDS = 600
 
+RUNNING = gauge("agent_running_jobs", "Members that run on this node.")
+
 logger = logging.getLogger(__name__)
 
 
-async def run_agent(network: Network, store: Store, launcher: Launcher, retention: Retention) -> None:
+async def run_agent(
+    network: Network, store: Store, launcher: Launcher, retention: Retention, pool: str = "default"
+) -> None:
     """Serve until cancelled. Jobs run on after that, and the next agent with this store takes them over."""
     channels = (Address(channel, launcher.node) for channel in (Channel.DESIRED, Channel.LOG_REQUEST))
     async with network.attach(*channels) as wire:
-        await _Agent(wire, store, launcher).run(retention)
+        await _Agent(wire, store, launcher, pool).run(retention)
 
 
 class _Agent:
-    def __init__(self, wire: Wire, store: Store, launcher: Launcher) -> None:
+    def __init__(self, wire: Wire, store: Store, launcher: Launcher, pool: str) -> None:
         self._wire = wire
+        self._pool = pool
+        self._joined = Condition("agent", "bridge", pool, "no bridge has answered")
         self._store = store
         self._launcher = launcher
         self._work_due = asyncio.Event()
@@ -45,15 +53,16 @@ class _Agent:
         self._obeyed: Mapping[int, Wish] | None = None
         self._report_numbers = itertools.count()
         self._complaints: set[str] = set()
-        self._jobs = Jobs(store, launcher, self._on_change)
+        self._jobs = Jobs(store, launcher, self._on_change, pool)
 
     async def run(self, retention: Retention) -> None:
         if self._jobs.running:
             logger.info("Took over %d running jobs", self._jobs.running)
         try:
-            async with asyncio.TaskGroup() as tasks:
-                for work in (self._listen(), self._work(), self._keep_reporting(), self._tidy(retention)):
-                    tasks.create_task(work)
+            with self._joined, showing(RUNNING, lambda: self._jobs.running, self._pool):
+                async with asyncio.TaskGroup() as tasks:
+                    for work in (self._listen(), self._work(), self._keep_reporting(), self._tidy(retention)):
+                        tasks.create_task(work)
         finally:
             self._report(leaving=True)
             self._jobs.release()
@@ -96,7 +105,10 @@ class _Agent:
 
     def _may_change_log(self) -> bool:
         """A bridge that was pointed at the wrong bus must not be able to stop a cluster's work."""
-        return not self._jobs.running and time.monotonic() - self._desired_at > LOYAL_HEARTBEATS * self._heartbeat
+        return not self._jobs.running and self._bridge_is_silent()
+
+    def _bridge_is_silent(self) -> bool:
+        return time.monotonic() - self._desired_at > LOYAL_HEARTBEATS * self._heartbeat
 
     def _is_mine(self, desired: Desired) -> bool:
         return desired.agent == self._store.saved.agent
@@ -132,9 +144,17 @@ class _Agent:
 
     def _explain(self, desired: Desired) -> None:
         if desired.refusal:
-            self._complain(f"The bridge refuses this node: {desired.refusal!a}")
-        elif desired.agent and not self._is_mine(desired):
-            self._complain(f"Another agent holds the name {self._launcher.node}. This one joins once that one is lost")
+            self._stay_out(f"The bridge refuses this node: {desired.refusal!a}")
+        elif self._is_mine(desired):
+            self._joined.ok()
+        elif desired.agent:
+            self._stay_out(f"Another agent holds the name {self._launcher.node}. This one joins once that one is lost")
+        else:
+            self._joined.fail("the node is not in the pool yet")
+
+    def _stay_out(self, reason: str) -> None:
+        self._complain(reason)
+        self._joined.fail(reason)
 
     async def _keep_reporting(self) -> None:
         while True:
@@ -143,6 +163,8 @@ class _Agent:
                     await self._report_due.wait()
             self._report_due.clear()
             self._report()
+            if self._desired and self._bridge_is_silent():
+                self._joined.fail("the bridge is silent")
             await asyncio.sleep(REPORT_SECONDS)
 
     def _report(self, *, leaving: bool = False) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Mapping
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -45,8 +46,10 @@ class Step(NamedTuple):
 
 
 class Reconciler:
-    def __init__(self, log: str, timeouts: Timeouts) -> None:
-        self.state = State()
+    def __init__(self, log: str, timeouts: Timeouts, state: State) -> None:
+        """Each node of the state gets a whole timeout from now, however long it has been silent."""
+        self.state = state
+        self.silent_nodes = 0
         self._log = log
         self._timeouts = timeouts
         self._peers: dict[str, Peer] = {}
@@ -59,6 +62,12 @@ class Reconciler:
         self._awaited: dict[str, Peer] = {}
         self._node_inputs: Counter[str] = Counter()
         self._spared = 0
+        for node in state.nodes.values():
+            self._note_holder(node.name, node.attributes)
+
+    @property
+    def nodes(self) -> int:
+        return len(self._peers)
 
     def observe(self, entry: Entry) -> None:
         event = entry.event
@@ -71,9 +80,7 @@ class Reconciler:
             case events.NodeAdded() | events.NodeUpdated() | events.NodeRemoved():
                 self._note_node(event)
             case events.InputAnswered() if event.id in self._awaited:
-                peer = self._awaited.pop(event.id)
-                peer.awaited = None
-                self._touched.add(peer.name)
+                self._release(event.id)
             case events.MembersReleased() | events.MembersWithdrawn() | events.AppStateChanged():
                 self._touched |= self._gangs.wake(event.submission)
                 if event.submission not in self.state.submissions:
@@ -98,6 +105,7 @@ class Reconciler:
         self._node_inputs.clear()
         silence = self._liveness.beat(echoed=echoed)
         self._touched.update(silence.quiet)
+        self.silent_nodes = len(silence.quiet)
         if len(silence.spared) > self._spared:
             logger.warning(
                 "%d nodes fell silent at once: they keep their members and take no more", len(silence.spared)
@@ -120,19 +128,40 @@ class Reconciler:
         self._answers, self._unasked = {}, set()
         return step
 
+    def takes_back(self, input: Input) -> bool:
+        """Ask just before sending. A removal that had to wait for the bus must not hit a node that has returned."""
+        peer = self._awaited.get(str(input.id))
+        if not isinstance(input, NodeRemove) or not peer or self._peers.get(peer.name) is not peer:
+            return False
+        if isinstance(self._needed(peer, self.state.nodes.get(peer.name)), NodeRemove):
+            return False
+        self._release(str(input.id))
+        return True
+
+    def _release(self, id: str) -> None:
+        peer = self._awaited.pop(id)
+        peer.awaited = None
+        self._touched.add(peer.name)
+
     def _note_node(self, event: events.NodeAdded | events.NodeUpdated | events.NodeRemoved) -> None:
         name, peer = event.node, self._peers.get(event.node)
-        holder = "" if isinstance(event, events.NodeRemoved) else event.attributes.get(AGENT_ATTRIBUTE, "")
         self._touched.add(name)
-        if TOKEN.fullmatch(holder) and NODE_NAME.fullmatch(name):
-            peer = peer or self._meet(name)
-            peer.holder = holder
-            if peer.actual and peer.actual.agent != holder:
-                peer.actual = None
-        elif peer and isinstance(event, events.NodeRemoved):
-            peer.holder = None
-        elif peer and isinstance(event, events.NodeAdded):
+        if isinstance(event, events.NodeRemoved):
+            if peer:
+                peer.holder = None
+        elif not self._note_holder(name, event.attributes) and peer and isinstance(event, events.NodeAdded):
             self._forget(name)  # Another resource manager has taken the name.
+
+    def _note_holder(self, name: str, attributes: Mapping[str, str]) -> bool:
+        """Whether the log has the node as an agent's."""
+        holder = attributes.get(AGENT_ATTRIBUTE, "")
+        if not (TOKEN.fullmatch(holder) and NODE_NAME.fullmatch(name)):
+            return False
+        peer = self._peers.get(name) or self._meet(name)
+        peer.holder = holder
+        if peer.actual and peer.actual.agent != holder:
+            peer.actual = None
+        return True
 
     def _meet(self, name: str) -> Peer:
         self._peers[name] = Peer(name)

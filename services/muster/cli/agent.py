@@ -156,7 +156,7 @@ def agent(
         launcher = Launcher(node, machine, accounts, path, secrets, cgroups, output_limit, grace_limit)
         make_ready(launcher)
         retention = Retention(output_days * DAY, output_total)
-        run_service(run_agent(network, store, launcher, retention), monitoring, pool=pool, node=node)
+        run_service(run_agent(network, store, launcher, retention, pool), monitoring, pool=pool, node=node)
 
 
 def check_node(node: str) -> None:

@@ -4,12 +4,16 @@ import click
 
 from muster.bridge.reconciler import Timeouts
 from muster.bridge.service import run_bridge
-from muster.bus.connect import open_bus
+from muster.bus.election import SESSION_SECONDS
+from muster.bus.site import Site
+from muster.bus.tasks import first_of
+from muster.bus.waiting import open_when_up
 from muster.cli.mqtt_options import mqtt_options
 from muster.cli.options import Number, bus_options, option
 from muster.cli.service_options import Monitoring, run_service, service_options
 from muster.link.broker import MqttSettings
 from muster.link.mqtt import MqttNetwork
+from muster.model.topics import Topic
 
 
 @click.command()
@@ -31,6 +35,14 @@ from muster.link.mqtt import MqttNetwork
     metavar="SECONDS",
     help="How long a node that joins from now on has to confirm a start or a stop.",
 )
+@option(
+    "--session-timeout",
+    type=Number(1, 1800),
+    default=SESSION_SECONDS,
+    show_default=True,
+    metavar="SECONDS",
+    help="The silence after which a replica is replaced.",
+)
 @service_options
 def bridge(
     bus: str,
@@ -39,15 +51,24 @@ def bridge(
     mqtt: MqttSettings | None,
     node_timeout: float,
     start_timeout: float,
+    session_timeout: float,
     monitoring: Monitoring,
 ) -> None:
-    """Run the service between the bus and the agents."""
+    """Run the service between the bus and the agents.
+
+    Start as many as you like. They elect one that acts for the pool, and the others stand by to replace it.
+    """
     if not mqtt:
         raise click.UsageError("The bridge needs --mqtt, the agents' broker.")
     network = MqttNetwork(mqtt, pool, prefix, "bridge")
 
     async def serve() -> None:
-        async with open_bus(bus, pool, prefix) as opened:
-            await run_bridge(opened, network, Timeouts(node_timeout, start_timeout))
+        async with (
+            open_when_up("bridge", bus, pool, prefix) as opened,
+            Site(bus, prefix).election("bridge", Topic.NODES, session_timeout) as election,
+        ):
+            with election.seat(pool) as seat:
+                timeouts = Timeouts(node_timeout, start_timeout)
+                await first_of(run_bridge(opened, network, timeouts, seat), election.failed())
 
     run_service(serve(), monitoring, pool=pool)

@@ -3,7 +3,7 @@
 All of it belongs to the process, so services and pools that share one are served together. A service
 
 - declares its metrics at the top of a module, with `telemetry.metrics`;
-- holds a `Condition` for as long as it runs, and a `Dependency` for each thing that can be down (`telemetry.readiness`);
+- holds a `Condition` while it runs, and a `Dependency` for each thing that can be down (`telemetry.readiness`);
 - logs with `logging`, inside `telemetry.logs.log_fields(pool=…)` if it serves several pools.
 
 Its command takes `@service_options` and calls `run_service`, both in `cli/service_options.py`. A service with an HTTP
