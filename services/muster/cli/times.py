@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from muster.cli.options import option
 from muster.cli.text import EPOCH
 from muster.model.base import SECOND, shorten
 
@@ -57,3 +58,7 @@ def _microseconds(when: datetime) -> int:
 TIME = Time()
 """For `type=` of an option. A time without a zone is local."""
 UTC_TIME = Time(utc=True)
+
+at_option = option(
+    "--at", type=TIME, metavar="TIME", help=f"As it was after all that happened at this time: {TIME.forms}."
+)

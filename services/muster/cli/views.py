@@ -1,9 +1,8 @@
 """muster queues, apps and nodes: the views, as tables for people and as JSON for scripts."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, TypeVar
 
 import click
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 from muster.cli.connection import Connection, connection_options
 from muster.cli.options import json_option, note, option, print_json, print_table, views_option
 from muster.cli.text import counted, moment
+from muster.cli.times import at_option
 from muster.client.outcome import apps_outcome, nodes_outcome, queue_outcome, queues_outcome
 from muster.client.queries import (
     PAGE_ITEMS,
@@ -29,6 +29,7 @@ from muster.client.records import App, Node, Page, Queue, QueueUse
 from muster.model.base import MusterError
 from muster.model.quantities import DEVICE, GPU, MEMORY, VCORE, format_quantity
 from muster.model.states import AppState
+from muster.model.wording import usual_order
 
 T = TypeVar("T")
 
@@ -48,20 +49,21 @@ limit_option = option(
 @click.command()
 @option("--history", metavar="QUEUE", help="Show this queue's use over time.")
 @limit_option
+@at_option
 @connection_options
 @views_option
 @json_option
-def queues(history: str | None, limit: int, connection: Connection, as_json: bool) -> None:
+def queues(history: str | None, limit: int, at: int | None, connection: Connection, as_json: bool) -> None:
     """Show the queue tree, with what each queue uses against its guarantee and its max."""
-    with _reading(connection) as read:
+    with _reading(connection, at) as read:
         if history is not None:
-            _show_history(read, history.lower(), limit, as_json)
+            _show_history(read, history.lower(), limit, at, as_json)
         elif as_json:
             print_json({"queues": queues_outcome(read)})
         else:
             tree = read(QueueQuery())
             lines = [line for queue in tree.items for line in _use_lines(_branch(queue), queue)]
-            print_table(["Queue", *_USE_COLUMNS], lines, title=_title("Queues", tree), numeric=_USE_COLUMNS[1:])
+            print_table(["Queue", *_USE_COLUMNS], lines, title=_title("Queues", tree, at), numeric=_USE_COLUMNS[1:])
 
 
 @click.command()
@@ -76,15 +78,22 @@ def queues(history: str | None, limit: int, connection: Connection, as_json: boo
     help=f"Only those in this state; may be repeated. One of {', '.join(AppState)}.",
 )
 @limit_option
+@at_option
 @connection_options
 @views_option
 @json_option
 def apps(
-    queue: str | None, user: str | None, states: tuple[str, ...], limit: int, connection: Connection, as_json: bool
+    queue: str | None,
+    user: str | None,
+    states: tuple[str, ...],
+    limit: int,
+    at: int | None,
+    connection: Connection,
+    as_json: bool,
 ) -> None:
     """Show the applications, ended ones too, and why they wait. Of those with one name, the latest is shown."""
     which = checked(AppQuery(queue=queue, user=user, state=tuple(map(AppState, states)), latest=True))
-    with _reading(connection) as read:
+    with _reading(connection, at) as read:
         if as_json:
             print_json({"apps": apps_outcome(read, which)})
             return
@@ -93,7 +102,7 @@ def apps(
         print_table(
             ["App", "Queue", "User", "State", *numbers, "Result", "Why"],
             [_app_line(app) for app in reversed(latest.items)],
-            title=_title("Applications", latest),
+            title=_title("Applications", latest, at),
             numeric=numbers,
         )
         if latest.next is not None:
@@ -102,39 +111,38 @@ def apps(
 
 
 @click.command()
+@at_option
 @connection_options
 @views_option
 @json_option
-def nodes(connection: Connection, as_json: bool) -> None:
+def nodes(at: int | None, connection: Connection, as_json: bool) -> None:
     """Show the nodes, with what is in use of their capacity."""
-    with _reading(connection) as read:
+    with _reading(connection, at) as read:
         if as_json:
             print_json({"nodes": nodes_outcome(read)})
             return
         numbers = ["Allocations", "Cores", "Memory", "GPUs", "Idle GPUs"]
         every = _gather(read, NodeQuery(), None)
         lines = [_node_line(node) for node in every.items]
-        print_table(["Node", "Status", *numbers, "Other"], lines, title=_title("Nodes", every), numeric=numbers)
+        print_table(["Node", "Status", *numbers, "Other"], lines, title=_title("Nodes", every, at), numeric=numbers)
 
 
 @contextmanager
-def _reading(connection: Connection) -> Iterator[Read]:
+def _reading(connection: Connection, at: int | None) -> Iterator[Read]:
     """Straight from the database, every page is of one moment."""
     if transport := connection.to_gateway():
         with asyncio.Runner() as runner:
             try:
-                yield lambda query: runner.run(transport.read(query))
+                yield lambda query: runner.run(transport.read(replace(query, at=at)))
             finally:
                 runner.run(transport.close())
         return
     # Imported here, so that going through a gateway loads no SQL library.
+    from muster.cli.reading import reading_views
     from muster.client.lookup import look_up
-    from muster.views.location import default_views_url
-    from muster.views.queries import open_views
 
-    bus, pool, prefix = connection.site
-    with open_views(connection.views or default_views_url(bus, pool, prefix), pool) as views:
-        yield partial(look_up, views)
+    with reading_views(connection) as source:
+        yield lambda query: look_up(source.views, replace(query, at=at))
 
 
 def _gather(read: Read, query: PagedQuery[T], most: int | None) -> Page[T]:
@@ -149,11 +157,13 @@ def _gather(read: Read, query: PagedQuery[T], most: int | None) -> Page[T]:
         query = after
 
 
-def _title(subject: str, page: Page[Any]) -> str:
+def _title(subject: str, page: Page[Any], at: int | None) -> str:
     """The views are only as new as the projector has made them, so each table says how new that is."""
     position = page.position
     if not position.seq:
         return f"{subject} of pool {position.pool}, before its first event"
+    if at is not None and at < position.time:
+        return f"{subject} of pool {position.pool}, as of {moment(at)}"
     return f"{subject} of pool {position.pool}, as of event {position.seq:,} at {moment(position.time)}"
 
 
@@ -162,7 +172,7 @@ def _title(subject: str, page: Page[Any]) -> str:
 _USE_COLUMNS = ["Resource", "Allocated", "Guaranteed", "Max", "Pending"]
 
 
-def _show_history(read: Read, queue: str, limit: int, as_json: bool) -> None:
+def _show_history(read: Read, queue: str, limit: int, at: int | None, as_json: bool) -> None:
     whole = checked(QueueHistoryQuery(queue=queue, limit=PAGE_ITEMS))
     latest = _gather(read, replace(whole, descending=True), limit)
     if not latest.items:
@@ -178,7 +188,7 @@ def _show_history(read: Read, queue: str, limit: int, as_json: bool) -> None:
         for past in reversed(latest.items)
         for line in _use_lines(moment(past.time) + (" (removed)" if past.removed else ""), past)
     ]
-    print_table(["From", *_USE_COLUMNS], lines, title=_title(f"Queue {queue}", latest), numeric=_USE_COLUMNS[1:])
+    print_table(["From", *_USE_COLUMNS], lines, title=_title(f"Queue {queue}", latest, at), numeric=_USE_COLUMNS[1:])
     if latest.next is not None:
         note(f"These are the latest {counted(limit, 'moment')}. --limit shows more, and --json all.")
 
@@ -198,7 +208,7 @@ def _use_lines(label: str, queue: QueueUse) -> list[list[str | None]]:
             _if_set(queue.max, resource),
             format_quantity(resource, queue.pending.get(resource, 0)),
         ]
-        for resource in _usual_first({*queue.allocated, *queue.pending, *queue.guaranteed, *queue.max})
+        for resource in sorted({*queue.allocated, *queue.pending, *queue.guaranteed, *queue.max}, key=usual_order)
     ] or [[None, None, "0", None, None, "0"]]
     lines[0][0] = label
     return lines
@@ -206,10 +216,6 @@ def _use_lines(label: str, queue: QueueUse) -> list[list[str | None]]:
 
 def _if_set(amounts: Mapping[str, int], resource: str) -> str | None:
     return format_quantity(resource, amounts[resource]) if resource in amounts else None
-
-
-def _usual_first(resources: Iterable[str]) -> list[str]:
-    return sorted(resources, key=lambda resource: (resource != VCORE, resource != MEMORY, resource != GPU, resource))
 
 
 # Applications

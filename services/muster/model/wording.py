@@ -36,7 +36,7 @@ FATES = {
     Fate.REQUEUED: "pending again, at no cost",
     Fate.DROPPED: "neither succeeded nor failed",
 }
-_EXIT_CAUSES = {"signal": "killed by a signal", "outOfMemory": "out of memory", "startFailed": "could not be started"}
+_EXIT_CAUSES = {"signal": "by a signal", "outOfMemory": "out of memory", "startFailed": "could not be started"}
 
 
 def counted(count: int, noun: str) -> str:
@@ -70,7 +70,7 @@ def span_words(span: int) -> str:
 
 
 def ending_words(reason: EndReason, exit_code: int | None = None, cause: str | None = None) -> str:
-    code = "" if exit_code is None else f" with exit code {exit_code}"
+    code = "" if exit_code is None else f"{' with' if reason is EndReason.FINISHED else ','} exit code {exit_code}"
     return ENDINGS[reason] + code + (f" ({_EXIT_CAUSES.get(cause, cause)})" if cause and cause != "exited" else "")
 
 

@@ -164,10 +164,12 @@ class Views:
         first = self.connection.scalar(select(func.min(QUEUE_USAGE.c.time)).where(QUEUE_USAGE.c.queue == ROOT))
         return Span(self.position.time if first is None else first, self.position.time)
 
+    def is_simulation(self) -> bool:
+        return self.connection.scalar(select(INPUTS.c.topic).order_by(INPUTS.c.seq.desc()).limit(1)) == SIMULATION
+
     def present(self) -> int:
         """An idle pool writes nothing, so its present is the clock's. A simulation's is its last event."""
-        topic = self.connection.scalar(select(INPUTS.c.topic).order_by(INPUTS.c.seq.desc()).limit(1))
-        return self.position.time if topic in (None, SIMULATION) else max(self.position.time, time.time_ns() // 1000)
+        return self.position.time if self.is_simulation() else max(self.position.time, time.time_ns() // 1000)
 
     def queues(self, at: int | None = None) -> list[rows.QueueRow]:
         """Those that exist, each after its parent. A pool's limit on queues bounds the list."""

@@ -54,6 +54,14 @@ class Usage:
         return total
 
 
+def summed(usages: Iterable[Usage]) -> Usage:
+    overall = Usage()
+    for each in usages:
+        for kind in KINDS:
+            add(getattr(overall, kind), getattr(each, kind))
+    return overall
+
+
 def usage(views: Views, grouping: Grouping, since: int, until: int) -> dict[Group, Usage]:
     """Over [since, until), by name. What has not been released counts up to `until`."""
     split, preempted_at = _splitter(views, grouping), _preemption_times(views)

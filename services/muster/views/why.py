@@ -1,4 +1,4 @@
-"""Why an application waits or waited, who preempted it, and how it ended. Sentences name spans, and never clock times."""
+"""Why an application waits or waited, who preempted it, and how it ended. Sentences give spans, not clock times."""
 
 from collections.abc import Iterator
 from itertools import groupby

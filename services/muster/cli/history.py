@@ -1,0 +1,135 @@
+"""muster history: what happened to an application, node, queue or user, and who was behind it."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+
+from muster.cli.connection import Connection, connection_options
+from muster.cli.names import NAME
+from muster.cli.options import json_option, note, option, print_json, print_table, views_option
+from muster.cli.text import moment
+from muster.cli.times import TIME
+from muster.model.base import MusterError, shorten
+from muster.model.queues import qualified
+
+if TYPE_CHECKING:
+    from muster.views.history import Happening, Sender, Subject
+    from muster.views.queries import Views
+
+ROWS = 100
+MOST_ROWS = 100_000
+SCHEDULER = "(scheduler)"
+NODE = "(node)"
+UNKNOWN = "(unknown)"
+
+
+@click.command()
+@click.argument("name", required=False, type=NAME)
+@option("--app", type=NAME, metavar="NAME", help="Of every application with this name.")
+@option("--node", type=NAME, metavar="NAME", help="Of this node, and the members on it.")
+@option("--queue", type=NAME, metavar="QUEUE", help="Of this queue, and the applications in it.")
+@option("--user", type=NAME, metavar="NAME", help="Of this user's applications, and all that they sent.")
+@option("--from", "since", type=TIME, metavar="TIME", help=f"From this time on: {TIME.forms}.")
+@option("--until", type=TIME, metavar="TIME", help="Up to and at this time.")
+@option(
+    "--limit",
+    type=click.IntRange(1, MOST_ROWS),
+    default=ROWS,
+    show_default=True,
+    metavar="ROWS",
+    help="How many entries to show: the latest, or with --from the first.",
+)
+@connection_options
+@views_option
+@json_option
+def history(
+    name: str | None,
+    since: int | None,
+    until: int | None,
+    limit: int,
+    connection: Connection,
+    as_json: bool,
+    **named: str | None,
+) -> None:
+    """Show what happened to an application, node, queue or user, with who did it, and the inputs that were refused.
+
+    NAME alone is looked for among those four, in that order.
+    """
+    from muster.cli.reading import reading_views
+
+    if since is not None and until is not None and since > until:
+        raise click.UsageError("--from is later than --until.")
+    candidates = _candidates(name, named)
+    with reading_views(connection) as source:
+        views = source.views
+        subject, name = _first_known(views, candidates)
+        found = list(islice(_entries(views, subject, name, since, until, limit + 1), limit + 1))
+    entries = sorted(found[:limit], key=lambda each: each.entry)
+    if as_json:
+        print_json({subject: name, "history": msgspec.to_builtins(entries), "more": len(found) > limit})
+        return
+    _print(subject, name, entries)
+    if len(found) > limit:
+        which = "latest" if since is None else "first"
+        note(f"These are the {which} {limit:,} entries. --limit shows more, and --from and --until others.")
+
+
+def _candidates(name: str | None, named: dict[str, str | None]) -> list[tuple["Subject", str]]:
+    """What is typed wins over a variable, which may be set for other commands, as MUSTER_QUEUE is."""
+    subjects: tuple[Subject, ...] = ("app", "node", "queue", "user")
+    source = click.get_current_context().get_parameter_source
+    given = [(subject, value) for subject in subjects if (value := named[subject]) is not None]
+    typed = [(subject, value) for subject, value in given if source(subject) is click.core.ParameterSource.COMMANDLINE]
+    if name is not None and not typed:
+        return [(subject, name) for subject in subjects]
+    if name is not None or len(typed or given) != 1:
+        raise click.UsageError("Give a NAME, or one of --app, --node, --queue and --user.")
+    return typed or given
+
+
+def _first_known(views: "Views", candidates: list[tuple["Subject", str]]) -> tuple["Subject", str]:
+    for subject, typed in candidates:
+        name = qualified(typed) if subject == "queue" else typed
+        if next(_entries(views, subject, name, None, None, 1), None):
+            return subject, name
+    kind = subject if len(candidates) == 1 else "app, node, queue or user"
+    raise MusterError(f"the log of pool {views.position.pool} names no {kind} {shorten(typed)!r}")
+
+
+def _entries(
+    views: "Views", subject: "Subject", name: str, since: int | None, until: int | None, wanted: int
+) -> Iterator["Happening"]:
+    from muster.views.history import history
+    from muster.views.queries import PAGE_ROWS, Paging
+
+    paging: Paging | None = Paging(min(wanted, PAGE_ROWS), descending=since is None)
+    while paging:
+        page = history(views, subject, name, paging, since, until)
+        yield from page.rows
+        paging = page.next
+
+
+def _print(subject: "Subject", name: str, entries: list["Happening"]) -> None:
+    others = [column for column in ("app", "node") if column != subject and any(getattr(e, column) for e in entries)]
+    rows = [
+        [moment(each.time), each.seq, _who(each.by), *(getattr(each, column) for column in others), _what(each)]
+        for each in entries
+    ]
+    columns = ["Time", "Event", "By", *map(str.capitalize, others), "What"]
+    print_table(columns, rows, title=f"History of {subject} {name}", numeric=["Time", "Event"])
+    if topics := sorted({each.by.topic for each in entries if each.by and _who(each.by) == UNKNOWN}):
+        note(f"{UNKNOWN}: the log does not know who. The input named no actor, and came on: {', '.join(topics)}.")
+
+
+def _who(sender: "Sender | None") -> str:
+    if sender is None:
+        return SCHEDULER
+    return sender.actor or (NODE if sender.type in ("allocation.start", "allocation.finish") else UNKNOWN)
+
+
+def _what(entry: "Happening") -> str:
+    reason = entry.by and entry.by.reason
+    return f'{entry.text} ("{reason}")' if reason and not entry.text.endswith(f": {reason}") else entry.text

@@ -1,0 +1,101 @@
+"""Opening the views for a command, which first brings its own up to date with the log."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from hashlib import sha256
+from typing import NamedTuple
+
+from muster.bus.connect import embedded_folder, exported_file, open_bus
+from muster.bus.embedded import list_embedded
+from muster.bus.interface import Bus, BusError
+from muster.bus.reading import read_last
+from muster.cli.connection import Connection
+from muster.cli.options import progress, warn
+from muster.client.contact import find_site
+from muster.model.base import MusterError
+from muster.model.topics import Topic
+from muster.views.database import Database, ViewsError, read_position
+from muster.views.location import default_views_url
+from muster.views.queries import Views, open_views
+from muster.views.rows import SCHEMA_VERSION, PositionRow
+
+PROJECTOR_SECONDS = 0.2
+"""How long views that lag a little are left to a projector that may be running. Overtaking it would make it pause."""
+SMALL_LAG = 1_000
+
+
+class Source(NamedTuple):
+    views: Views
+    present: int
+    """Up to when work that has not ended is known to have gone on."""
+
+    def known_until(self, time: int | None) -> int:
+        """No clock says where a simulation stopped, so any time after its last event may be asked for."""
+        if time is None:
+            return self.present
+        return time if self.views.is_simulation() else min(time, self.present)
+
+
+@contextmanager
+def reading_views(connection: Connection) -> Iterator[Source]:
+    """Views that the user names are read as they stand: they have a projector, and may not be ours to write."""
+    if connection.gateway:
+        raise MusterError("this command reads the views, and cannot go through a gateway: give --bus or --views")
+    own = None if connection.bus or connection.views else find_site(None, connection.pool, connection.prefix)
+    bus, pool, prefix = (own.bus, own.pool, own.prefix) if own else connection.site
+    url = connection.views or default_views_url(bus, pool, prefix)
+    live = bool(connection.views) or (_bring_up_to_date(url, bus, pool, prefix) and not exported_file(bus))
+    with open_views(url, pool) as views:
+        yield Source(views, views.present() if live else views.position.time)
+
+
+def _bring_up_to_date(url: str, address: str, pool: str, prefix: str) -> bool:
+    """Returns whether that could be done."""
+
+    async def catch_up() -> None:
+        async with open_bus(address, pool, prefix) as bus:
+            await _catch_up(bus, url)
+
+    folder = None if exported_file(address) else embedded_folder(address)
+    try:
+        if folder and pool not in list_embedded(folder, prefix):  # Opening it would make an empty one.
+            raise BusError(f"there is no log of pool {pool} in {folder}: start `muster up`, or name one with --bus")
+        asyncio.run(catch_up())
+    except (BusError, ViewsError) as error:
+        if not _position(url):
+            raise
+        warn(f"the views may be behind the log, since {error}")
+        return False
+    return True
+
+
+async def _catch_up(bus: Bus, url: str) -> None:
+    last = await read_last(bus, Topic.EVENTS)
+    end, chain = (last.offset + 1, sha256(last.value).hexdigest()) if last else (0, "")
+    position = _position(url)
+    if position and (position.log_offset, position.chain) == (end, chain):
+        return
+    if position and end - position.log_offset in range(1, SMALL_LAG):
+        await asyncio.sleep(PROJECTOR_SECONDS)
+        if (moved := _position(url)) and moved.log_offset >= end:
+            return
+
+    from muster.projector.service import run_projector
+    from muster.projector.store import Mismatch
+
+    try:
+        with progress("Reading the log", end) as advance:
+            await run_projector(bus, url, drain=True, progress=advance)
+    except Mismatch as mismatch:  # Views that lag may still be read, but not those of another log.
+        raise MusterError(str(mismatch)) from None
+
+
+def _position(url: str) -> PositionRow | None:
+    """None unless this release can read the views."""
+    with suppress(ViewsError), closing(Database(url)) as database:
+        if not database.is_missing():
+            with database.transaction() as connection:
+                position = read_position(connection)
+            return position if position and position.schema_version == SCHEMA_VERSION else None
+    return None

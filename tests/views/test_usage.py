@@ -1,0 +1,94 @@
+import csv
+
+import pytest
+
+from muster.audit.cells import as_text
+from muster.model import limits
+from muster.model.base import SECOND
+from tests.core.cluster import Cluster, config, do, gang, job, node, queue, submit, work
+from tests.plans.stories import book, reservable, reserved_job, stage
+from tests.views.asking import answer, error, invoke, output, told
+from tests.views.story import Story
+
+HOUR = 3600
+FIGURES = ("work", "preempted", "placeholders")
+
+
+def core_seconds(*arguments):
+    lines = answer("usage", *arguments)["usage"]
+    return {line["group"]: tuple(line["exact"][name] / 1000 / SECOND for name in FIGURES) for line in lines}
+
+
+def test_placeholders_and_all_of_a_preempted_gang_are_counted_apart(views):
+    cluster = Cluster().given(config(queue("a"), queue("b", guaranteed=4)), node("n1", cpu=4))
+    cluster.given(job("first", cpu=2, queue="a", duration=10), gang("ring", 2, 2, queue="a", gangRetries=0))
+    flags = told(views, cluster.at(20, job("owed", cpu=2, queue="b", duration=5)).at(100))
+    assert core_seconds("--by", "app", *flags) == {"first": (20, 0, 0), "owed": (10, 0, 0), "ring": (0, 160, 20)}
+    assert cluster.outcome["summary"]["lostToPreemption"] == {"vcore": 160}
+
+
+def test_an_attribute_counts_as_it_was_at_the_time(views):
+    cluster = Cluster().given(node("n1", cpu=4), job("x", duration=100))
+    cluster.at(10, do("node.update", node="n1", attributes={"tier": "gold"}))
+    flags = told(views, cluster.at(30, do("node.update", node="n1", attributes={"tier": "lead"})).at(200))
+    assert core_seconds("--by", "attribute:tier", *flags) == {"gold": (20, 0, 0), "lead": (70, 0, 0), None: (10, 0, 0)}
+
+
+def test_an_application_that_moves_counts_in_each_queue_for_its_time_there(views):
+    cluster = Cluster().given(config(reservable()), node("n1", cpu=10), book("r", 0, 50, stage(1, 50)))
+    flags = told(views, cluster.given(reserved_job("x", "r", duration=80)).at(200))
+    assert core_seconds(*flags) == {"root.plan": (30, 0, 0), "root.plan.r": (50, 0, 0)}
+
+
+def test_sums_are_exact_far_past_64_bits(views):
+    cluster = Cluster().given(node("n1", memory=limits.AMOUNT), job("x", cpu=0, memory=limits.AMOUNT, duration=HOUR))
+    flags = told(views, cluster.at(2 * HOUR))
+    assert answer("usage", *flags)["usage"][0]["exact"]["total"] == limits.AMOUNT * HOUR * SECOND
+    assert "8589934591.999999999" in output("usage", "--csv", *flags)
+
+
+def test_on_a_live_pool_days_are_utc_and_running_work_counts_up_to_the_present(sqlite_views, monkeypatch):
+    new_year = 1_767_225_600
+    story = Story().at(new_year - HOUR)
+    story.place(story.ask(story.app("x"), "w", {"vcore": 1000}))
+    flags = "--views", sqlite_views.project(story.entries).url
+    monkeypatch.setattr("time.time_ns", lambda: (new_year + 2 * HOUR) * 10**9)
+
+    assert core_seconds("--until", "2026-01-01", *flags) == {"root.a": (HOUR, 0, 0)}
+    assert core_seconds("--from", "2026-01-01", *flags) == {"root.a": (2 * HOUR, 0, 0)}
+    assert core_seconds("--from", "2026-01-01", "--until", "2026-02-01", *flags) == {"root.a": (2 * HOUR, 0, 0)}
+    assert core_seconds("--from", "2026-02-01", *flags) == {}
+    assert "counts up to 2026-01-01 02:00:00.000 UTC" in invoke("usage", "--until", "2026-02-01", *flags).stderr
+
+
+def test_the_table_and_csv_give_hours_and_no_formula(sqlite_views):
+    cluster = Cluster().given(node("n1", cpu=4), submit("x", work(cpu=2), tags={"team": "=1+1"}), job("y"))
+    flags = "--by", "tag:team", "--until", HOUR / 2, *told(sqlite_views, cluster)
+    assert list(csv.reader(output("usage", "--csv", *flags).splitlines()))[:2] == [
+        ["tag:team", "resource", "unit", "total", *FIGURES],
+        ["'=1+1", "vcore", "core-hours", "1.000000000", "1.000000000", "0.000000000", "0.000000000"],
+    ]
+    assert [line.split()[:3] for line in output("usage", *flags).splitlines()[3:]] == [
+        ["=1+1", "core-hours", "1.000"],
+        ["(none)", "core-hours", "0.500"],
+        ["(all)", "core-hours", "1.500"],
+    ]
+
+
+@pytest.mark.parametrize(("text", "cell"), [("a-b", "a-b"), (" @x", "' @x"), ("a;+b", "a;'+b"), ('"-1', "'\"-1")])
+def test_a_cell_stays_text(text, cell):
+    assert as_text(text) == cell
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--by", "colour"], "cannot be grouped by 'colour'"),
+        (["--by", "tag:"], "tag:KEY"),
+        (["--from", "2", "--until", "1"], "later than"),
+        (["--from", "soon"], "neither seconds nor a time"),
+        (["--csv", "--json"], "not both"),
+    ],
+)
+def test_bad_flags_are_named(flags, message):
+    assert message in error("usage", *flags)

@@ -1,0 +1,235 @@
+"""Explanations of what the real core decided."""
+
+import pytest
+
+from muster.model.base import SECOND
+from muster.model.states import WaitKind
+from muster.model.wording import span_words
+from muster.views import why as explaining
+from tests.core.cluster import Cluster, config, do, finish, gang, job, node, queue, submit, work
+from tests.plans.stories import book, reservable, reserved_job, stage
+from tests.views.asking import answer, error, output, told
+
+NODE = node("n1", cpu=8)
+TEAMS = config(queue("a", guaranteed=2), queue("b", guaranteed=4))
+
+
+def only(**settings):
+    return config(queue("default", **settings))
+
+
+def limited(**who):
+    return only(limits=[{**who, "maxresources": {"vcore": 2}}])
+
+
+# Inputs at 0 s; the ask of `x` that waits at 100 s; why; and what would unblock it.
+WAITS = {
+    WaitKind.QUEUE_MAX: (
+        [only(max=5), NODE, job("x", 3, 2)],
+        "work",
+        "The max of queue root.default leaves too little: 4 of 5 cores in use, 2 more needed.",
+        "It can go on once other work there releases 1 core, or the max of queue root.default is raised to 6 cores.",
+    ),
+    WaitKind.USER_LIMIT: (
+        [limited(users=["ada"]), NODE, job("x", cpu=3)],
+        "work",
+        "The limit of user ada in root.default leaves too little: 0 of 2 cores in use, 3 more needed.",
+        "Waiting will not help: the limit of user ada in root.default must be raised to at least 3 cores.",
+    ),
+    WaitKind.GROUP_LIMIT: (
+        [limited(groups=["dev"]), NODE, submit("x", work(count=3), groups=["dev"])],
+        "work",
+        "The limit of group dev in root.default leaves too little: 2 of 2 cores in use, 1 more needed.",
+        "It can go on once other work there releases 1 core, or the limit of group dev in root.default is raised to "
+        "3 cores.",
+    ),
+    WaitKind.MAX_APPLICATIONS: (
+        [only(maxapplications=1), NODE, job("first"), job("x")],
+        "work",
+        "No more applications may run for root.default: 1 running, 1 allowed.",
+        "It can go on once 1 of the running applications ends, or maxapplications for root.default is raised to 2.",
+    ),
+    WaitKind.QUOTA_HELD: (
+        [only(max=4), NODE, job("long", cpu=2), job("short", duration=70), job("wide", cpu=4), job("x", cpu=2)],
+        "work",
+        "The room left for root.default is held for application wide, which is starving.",
+        "It can go on once wide is placed or ends. Work with a short enough timeLimit may go first.",
+    ),
+    WaitKind.STATE_AWARE: (
+        [only(properties={"application.sort.policy": "stateaware"}), NODE, job("first"), job("x")],
+        "work",
+        "Queue root.default starts one application at a time, and it is the turn of first.",
+        "It can go on once first, and any other ahead of it, is Running or has ended.",
+    ),
+    WaitKind.RESERVATION: (
+        [config(reservable(guaranteed=8)), NODE, book("night", 500, 900, stage(2, 100)), reserved_job("x", "night")],
+        "work",
+        "Reservation night has not begun, and nothing is placed before its arrival.",
+        "It can go on at the arrival of reservation night.",
+    ),
+    WaitKind.GANG_INCOMPLETE: (
+        [NODE, gang("x", 3, 3)],
+        "work",
+        "Gang x is still gathering: 2 of 3 placeholders placed.",
+        "It can go on once the gang has 1 more placeholder.",
+    ),
+    WaitKind.GANG_TURN: (
+        [NODE, gang("first", 3, 3), gang("x", 3, 1)],
+        "ring",
+        "The gang does not fit whole, and gang first has the turn to gather in parts.",
+        "It can go on once gang first is complete, times out or ends, or there is room for all of it.",
+    ),
+    WaitKind.AFTER: (
+        [NODE, submit("x", work("load", count=3), work(after=["load"]))],
+        "work",
+        "It runs after ask load: 0 of 3 members succeeded so far.",
+        "It can go on once ask load has had 3 more members succeed.",
+    ),
+    WaitKind.MAX_PARALLEL: (
+        [NODE, job("x", 3, maxParallel=2)],
+        "work",
+        "Ask work is at its maxParallel: 2 members placed, 2 allowed.",
+        "The next member is placed when one of those ends.",
+    ),
+    WaitKind.NODES_TOO_SMALL: (
+        [NODE, node("big", cpu=16), do("node.cordon", node="big"), job("x", cpu=9)],
+        "work",
+        "No open node is large enough, even when empty: 1 node short of cores, 1 cordoned.",
+        "Waiting will not help: it needs a node of at least 9 cores. Bringing closed nodes back may do it (1 cordoned).",
+    ),
+    WaitKind.CONSTRAINT: (
+        [NODE, job("x", constraint="zone=b")],
+        "work",
+        "No open node that is large enough satisfies zone=b: 1 node ruled out by their attributes.",
+        "It needs a node of at least 1 core that satisfies zone=b.",
+    ),
+    WaitKind.NODES_FULL: (
+        [node("n1", cpu=8, memory="8Gi"), job("x", 2, 5, memory="1Gi")],
+        "work",
+        "No node has room: 1 node short of cores.",
+        "It can go on once a node has 5 cores, 1Gi memory free.",
+    ),
+}
+
+
+def test_no_kind_of_reason_lacks_a_test():
+    assert set(WAITS) == set(WaitKind)
+
+
+@pytest.mark.parametrize("kind", WAITS)
+def test_each_reason_is_explained_with_its_remedy(sqlite_views, kind):
+    inputs, ask, text, remedy = WAITS[kind]
+    why = answer("why", "x", "--at", 100, *told(sqlite_views, Cluster().given(*inputs).at(100)))
+    blocked = next(each for each in why["waiting"] if each["ask"] == ask)
+    assert (blocked["reason"]["kind"], blocked["text"], blocked["remedy"]) == (kind, text, remedy)
+    assert blocked["since"] + blocked["span"] == why["waited"] == 100 * SECOND
+
+
+def test_each_stretch_is_timed_as_of_any_moment_and_newcomers_to_the_line_begin_none(views):
+    cluster = Cluster().given(job("x", cpu=4)).at(10, node("n1", cpu=4), job("urgent", cpu=4, priority=9, duration=30))
+    flags = told(views, cluster.at(20, job("alike", cpu=4)).at(50))
+
+    def waits(*at):
+        why = answer("why", "x", *at, *flags)
+        return [(wait["reason"]["kind"], wait["since"] / SECOND, wait["span"] / SECOND) for wait in why["waits"]]
+
+    assert waits() == [("nodesTooSmall", 0, 10), ("nodesFull", 10, 30)]
+    assert waits("--at", 25) == [("nodesTooSmall", 0, 10), ("nodesFull", 10, 15)]
+    assert waits("--at", 5) == [("nodesTooSmall", 0, 5)]
+    assert "It has waited 40s in all." in output("why", "x", *flags)
+
+
+def test_a_starving_ask_is_told_when_its_room_is_free(views):
+    cluster = Cluster().given(NODE, job("first", cpu=6, timeLimit=400), job("x", cpu=8)).at(100)
+    (blocked,) = answer("why", "x", "--at", 100, *told(views, cluster))["waiting"]
+    assert blocked["kept"] == ["It is starving, so the room on nodes is held for it, and is free within 5m."]
+
+
+def test_a_victim_learns_who_preempted_it_and_why(views):
+    cluster = Cluster().given(TEAMS, NODE, job("x", 8, queue="a", requeue=True)).at(10, job("owed", cpu=3, queue="b"))
+    flags = told(views, cluster.at(60))
+    (lost,) = answer("why", "x", *flags)["preemptions"]
+    assert (lost["time"], lost["members"], lost["nodes"], lost["rule"]) == (40 * SECOND, 3, ["n1"], "guarantee")
+    assert lost["text"] == (
+        "It lost 3 members of ask work, after up to 40s, for application owed (ask work): root.b was using 0 cores "
+        "against a guarantee of 4 cores, and root.a was using 8 cores against a guarantee of 2 cores. A queue may win "
+        "back its guarantee from queues that are over theirs. What followed: pending again, at no cost."
+    )
+    assert not answer("why", "x", "--at", 39, *flags)["preemptions"]
+
+
+def test_a_lowered_max_is_a_rule_of_its_own(sqlite_views):
+    def with_max(cores):
+        delay = {"quota.preemption.delay": "5s"}
+        return config(queue("default", max=cores, properties=delay), preemption={"quotapreemptionenabled": True})
+
+    cluster = Cluster().given(with_max(8), NODE, job("x", 4)).at(10, with_max(3)).at(20)
+    (lost,) = answer("why", "x", *told(sqlite_views, cluster))["preemptions"]
+    assert lost["rule"] == "loweredMax"
+    assert "lowered max of queue root.default, which was using 4 cores against a max of 3 cores" in lost["text"]
+
+
+def test_so_is_a_reservation(views):
+    cluster = Cluster().given(config(reservable(guaranteed=8), queue("b")), NODE, job("x", 8, queue="b"))
+    cluster.given(book("night", 50, 900, stage(2, 500)), reserved_job("booked", "night", cpu=2)).at(200)
+    assert [lost["rule"] for lost in answer("why", "x", *told(views, cluster))["preemptions"]] == ["reservation"]
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "sentence"),
+    [
+        (
+            job("x"),
+            do("app.kill", app="x", actor="bo", reason="oops"),
+            'killed by bo, 9s after its submission. The reason given: "oops".',
+        ),
+        (job("x"), do("app.kill", app="x"), "The log does not know by whom: the app.kill names no actor."),
+        (job("x"), do("app.complete", app="x", actor="bo"), "It was declared complete by bo"),
+        (job("x"), finish("x"), "It succeeded, and ended 39s after its submission. It never had to wait."),
+        (
+            job("x"),
+            finish("x", exitCode=137, cause="outOfMemory"),
+            "work[0] on node n1: it finished with exit code 137 (out of memory).",
+        ),
+        (job("x"), do("node.remove", node="n1"), "work[0] on node n1: it was lost with the node."),
+        (reserved_job("x", "missing"), NODE, "It was rejected: "),
+        (gang("x", 3, 3, timeout=20), NODE, "It failed 20s after its submission: ResourceReservationTimeout: 2 of 3"),
+    ],
+)
+def test_an_ending_is_explained(sqlite_views, first, then, sentence):
+    cluster = Cluster().given(only(), NODE, first).at(9, then).at(99)
+    assert sentence in output("why", "x", *told(sqlite_views, cluster))
+
+
+def test_a_name_means_its_latest_submission_by_then(views):
+    cluster = Cluster().given(NODE).at(1, job("x")).at(2, do("app.kill", app="x")).at(3, job("x", user="bo"))
+    flags = told(views, cluster.given(job("typo", cpu="lots")))
+    latest = answer("why", "x", *flags)
+    (first,) = latest["namesakes"]
+    assert (latest["user"], first["state"]) == ("bo", "Killed")
+    assert answer("why", "x", "--at", 1, *flags)["submission"] == first["submission"]
+    assert answer("why", "x", "--submission", first["submission"], *flags)["state"] == "Killed"
+    assert "had not been submitted by then" in error("why", "x", "--at", 0, *flags)
+    assert "no application 'typo'. Refused app.submit for typo" in error("why", "typo", *flags)
+    assert "not valid Unicode" in error("why", "\udcff", *flags)
+
+
+def test_what_a_limit_leaves_out_is_stated_and_waiting_asks_come_first(sqlite_views, monkeypatch):
+    monkeypatch.setattr(explaining, "MOST_ASKS", 1)
+    cluster = Cluster().given(NODE, submit("x", work("runs"), work("waits", cpu=9)))
+    why = answer("why", "x", *told(sqlite_views, cluster))
+    assert [each["ask"] for each in why["waiting"]] == ["waits"]
+    assert why["omitted"] == ["Only 1 of its asks are covered, those that wait first."]
+
+
+def test_a_reason_cannot_steer_the_terminal(sqlite_views):
+    flags = told(sqlite_views, Cluster().given(job("x"), do("app.kill", app="x", reason="\x1b[2J\nforged")))
+    for command in ("why", "history"):
+        assert r"\x1b[2J\nforged" in output(command, "x", *flags)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "words"), [(0, "0s"), (0.0004, "0.4ms"), (1.23456, "1.235s"), (3599.7, "1h"), (90_061, "1d1h1m")]
+)
+def test_spans_are_rounded_for_people(seconds, words):
+    assert span_words(round(seconds * SECOND)) == words
