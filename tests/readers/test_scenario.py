@@ -96,3 +96,23 @@ def test_a_file_that_is_no_workload_is_an_error(saved, data, cause):
 def test_the_size_limit_is_on_the_unpacked_file(saved):
     with pytest.raises(ReadError, match="past the limit of 1,000 bytes"):
         read_source(saved(gzip.compress(b" " * 1001)), limit=1000)
+
+
+@pytest.mark.parametrize("indent", [None, 2, "one on each line"])
+def test_one_json_array_is_the_same_scenario(saved, indent):
+    lines = [line for line in SCENARIO.split("\n") if line.startswith("{")]
+    inputs = list(map(json.loads, lines))
+    array = "[\n" + ",\n".join(lines) + "\n]" if isinstance(indent, str) else json.dumps(inputs, indent=indent)
+    workload = read_workload(saved(f"// A comment.\n{array}".encode("utf-8-sig"), "array"))
+    expected = read_workload(saved(SCENARIO)).inputs
+    assert [(at, parse_json(text)) for at, text in workload.inputs] == [(at, parse_json(text)) for at, text in expected]
+    assert workload.warnings == []
+
+
+def test_an_array_keeps_values_as_written_and_names_the_line_of_a_fault(saved):
+    workload = read_workload(saved('[\n {"type": "x", "size": [\n  1.10\n ]},\n 7\n]'))
+    assert [input.payload for input in workload.inputs] == [b'{"type":"x","size":[1.10]}', b"7"]
+    assert ["line 5" in warning for warning in workload.warnings] == [True]
+    with pytest.raises(ReadError, match="line 2: this is not JSON"):
+        read_workload(saved('[{"type":\n oops}]'))
+    assert read_workload(saved("[ ]\n")).inputs == []

@@ -21,6 +21,10 @@ def test_a_job_is_one_member_on_one_machine(trace_of):
     assert trace.skipped == {"no run time": 1, "wider than MaxProcs": 1}
 
 
+def test_any_estimate_below_zero_is_none(trace_of):
+    assert trace_of(LOG.replace(" 600 ", " -1e308 ", 1)).jobs == trace_of(LOG.replace(" 600 ", " -1 ", 1)).jobs
+
+
 def test_a_field_can_name_the_queue_and_cores_can_be_a_gang(trace_of):
     first, *_ = inputs_of(trace_of(LOG, queue_by="Group"), "app.submit", one_core_members=True)
     assert first["queue"] == "root.g2"

@@ -7,6 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any, TypeVar
 
+import msgspec
 import yaml
 
 from muster.cli.job import (
@@ -22,6 +23,7 @@ from muster.cli.job import (
 )
 from muster.model import limits
 from muster.model.base import MusterError
+from muster.model.config.bounds import EXPANDED_BYTES, SUGGESTIONS
 from muster.model.config.document import compose, line_of
 from muster.model.config.findings import ConfigError, Findings, Unreadable, nearest, quoted
 from muster.model.config.values import Value
@@ -61,7 +63,7 @@ def _job(top: Value) -> Job:
     places = fields["steps"].entries()
     if len(places) > STEPS:
         raise Unreadable(fields["steps"].line, f"{len(places):,} steps are past the limit of {STEPS:,}")
-    steps = {name: _listed_step(name, place, shared, places) for name, place in places.items()}
+    steps = _steps(places, shared)
     job = Job(
         steps=steps or {ONLY_STEP: shared},
         gang=fields["gang"].flag(),
@@ -74,6 +76,17 @@ def _job(top: Value) -> Job:
     return job
 
 
+def _steps(places: Fields, shared: Step) -> dict[str, Step]:
+    steps, length = {}, 0
+    for name, place in places.items():
+        step = steps[name] = _listed_step(name, place, shared, places)
+        length += len(msgspec.json.encode(step))
+        if length > EXPANDED_BYTES:
+            limit = f"{EXPANDED_BYTES // 2**20} MiB"
+            raise Unreadable(place.line, f"the steps, with what they inherit, are past the limit of {limit}")
+    return steps
+
+
 def _listed_step(name: str, place: Value, shared: Step, places: Fields) -> Step:
     _attempt(place, read_name, name)
     fields = place.fields(*_SHARED_KEYS, "after")
@@ -81,7 +94,7 @@ def _listed_step(name: str, place: Value, shared: Step, places: Fields) -> Step:
     awaited = {entry.text(): entry for entry in (after.items() if after.is_list or after.absent else [after])}
     for other, entry in awaited.items():
         if other not in places:
-            likely = nearest(other, tuple(places))
+            likely = nearest(other, tuple(places)) if len(place.findings.faults) < SUGGESTIONS else None
             entry.fault(f"there is no step {quoted(other)}" + (f": did you mean {likely}?" if likely else ""))
     return replace(_step(fields, shared), after=tuple(awaited))
 

@@ -13,6 +13,12 @@ RULES = 200
 RULE_DEPTH = 8
 PATTERN_LENGTH = 1_000
 PATTERN_MEMORY = 1024 * 1024
+PATTERN_INSTRUCTIONS = 250_000
+"""All the regular expressions of a file, compiled. It bounds the time to compile them, and to try them on a name."""
 NODE_WEIGHT = 1_000_000_000
 
 FINDINGS = 1_000
+REPEATED_FAULTS = 20_000
+"""Counting each time that one is met."""
+SUGGESTIONS = 20
+"""Faults after which no near spelling is looked for among names that the file itself defines."""

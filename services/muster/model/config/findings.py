@@ -49,10 +49,15 @@ class Findings:
     def __init__(self) -> None:
         self.faults: set[Finding] = set()
         self.warnings: set[Finding] = set()
+        self.pattern_instructions = 0
+        self._faults_met = 0
 
     def fault(self, line: int, message: str) -> None:
         if len(self.faults) >= bounds.FINDINGS:
             raise Unreadable(line, f"checking stops here, after {bounds.FINDINGS:,} faults")
+        if self._faults_met >= bounds.REPEATED_FAULTS:
+            raise Unreadable(line, f"checking stops here, after meeting these faults {self._faults_met:,} times")
+        self._faults_met += 1
         self.faults.add(Finding(line, message))
 
     def warn(self, line: int, message: str) -> None:

@@ -8,7 +8,7 @@ import re2
 from muster.model import limits
 from muster.model.base import shorten
 from muster.model.config import bounds
-from muster.model.config.findings import quoted
+from muster.model.config.findings import Unreadable, quoted
 from muster.model.config.names import NAME_ADVICE, QUEUE_NAME_ADVICE, Kind, valid_name, valid_queue_name
 from muster.model.config.tree import Tree
 from muster.model.config.values import Value
@@ -16,6 +16,8 @@ from muster.model.queues import ROOT, Filter, Rule
 
 _RULE_NAMES: tuple[Literal["provided", "user", "tag", "fixed"], ...] = ("provided", "user", "tag", "fixed")
 _PATTERN_CHARACTERS = frozenset("^$*+?()[{}|")
+_INSTRUCTIONS_THAT_FIT = bounds.PATTERN_MEMORY // 12
+"""About what RE2 has compiled by the time that it gives up on a pattern."""
 
 
 def read_rules(value: Value, tree: Tree) -> tuple[Rule, ...]:
@@ -105,11 +107,19 @@ def _check_pattern(entry: Value, pattern: str) -> None:
     options.log_errors = False
     options.max_mem = bounds.PATTERN_MEMORY
     try:
-        re2.compile(pattern, options)
+        instructions = re2.compile(pattern, options).programsize
     except re2.error as error:
         cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
         advice = "for everyone, leave the filter out" if pattern == "*" else "write it in RE2's syntax"
         entry.fault(f"{quoted(pattern)} is no regular expression ({quoted(cause)}): {advice}")
+        instructions = _INSTRUCTIONS_THAT_FIT if "too large" in cause else 0
+    entry.findings.pattern_instructions += instructions
+    if entry.findings.pattern_instructions > bounds.PATTERN_INSTRUCTIONS:
+        raise Unreadable(
+            entry.line,
+            f"the file's regular expressions are past the limit of {bounds.PATTERN_INSTRUCTIONS:,} instructions "
+            "in all: use fewer, or shorter repetitions",
+        )
 
 
 def _outermost_last(rule: Rule) -> Iterator[Rule]:

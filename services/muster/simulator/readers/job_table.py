@@ -21,8 +21,7 @@ from muster.simulator.readers.table import (
 from muster.simulator.trace import DEFAULT_USER, Job, Reading, Trace
 
 _WITH_UNIT = re.compile(r"([0-9.]+) *([kKMGTP]i?|m)B?")
-_POOLS = re.compile(r"pool sizes.*?:(.*)")
-_POOL = re.compile(r"([\w-]+)=([0-9]{1,6})")
+_POOL = re.compile(r"(?<![\w-])([\w-]+)=([0-9]{1,6})")
 _ADVICE = "say which column is which, as in --columns submit=created,duration=seconds,cpu=cores"
 
 
@@ -97,7 +96,7 @@ def _check_not_days(source: Source, column: str, jobs: list[Job]) -> None:
 
 def _add_pools(comments: list[str], trace: Trace, guaranteed: bool) -> None:
     """A comment above the table may give the nodes of each virtual cluster."""
-    listed = "".join(found[1] for line in comments if (found := _POOLS.search(line)))
+    listed = " ".join(line.partition("pool sizes")[2].partition(":")[2] for line in comments)
     pools = {name: int(nodes) for name, nodes in _POOL.findall(listed)}
     trace.nodes += numbered_nodes([(sum(pools.values()), USUAL_NODE)])
     if guaranteed:

@@ -17,6 +17,9 @@ _DELIMITER = re.compile(r'[^\w\s"]+|\t')
 _RULE = re.compile(r"\s*-+(?: +-+)+\s*")
 _FREE_TEXT = ("jobname", "comment", "submitline", "workdir", "constraints")
 _SPREADSHEET_SEPARATORS = (",", ";", "\t")
+_MARKS_TO_TRY = 32
+_COLUMNS = 500
+"""sacct has about a quarter as many."""
 
 
 def find_layout(source: Source, reading: Reading) -> Header | None:
@@ -42,7 +45,8 @@ def _names(cells: list[str]) -> list[str]:
 def _without_header(source: Source, columns: list[str], delimiter: str) -> Header:
     """The delimiter is the character that parts most lines into these columns, or into one more if it ends them too."""
     lines = [line.rstrip("\r\n") for line in source.head[:200] if line.strip()]
-    marks = [delimiter] if delimiter else sorted(set(re.findall(r'[^\w "]', "".join(lines))))
+    commonest = Counter(re.findall(r'[^\w "]', "".join(lines))).most_common(_MARKS_TO_TRY)
+    marks = [delimiter] if delimiter else sorted(mark for mark, _ in commonest)
     votes = Counter(
         (mark, len(cells))
         for mark in marks
@@ -89,6 +93,8 @@ def _overflowing(header: Header, cells: list[str], first_choice: int) -> int:
 
 def _of_fixed_width(source: Source, header: Header) -> Iterator[Record]:
     spans = [dashes.span() for dashes in re.finditer("-+", source.head[header.line])]
+    if len(spans) > _COLUMNS:
+        raise ReadError(f"{source.where(header.line + 1)}: {len(spans):,} columns are past the limit of {_COLUMNS}")
     for number, line in islice(enumerate(source.lines(), start=1), header.line + 1, None):
         if line.strip() and not _RULE.fullmatch(line):
             yield number, [line[start:stop].strip() for start, stop in spans]

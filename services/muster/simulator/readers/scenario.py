@@ -1,5 +1,7 @@
-"""Scenarios: JSON Lines, one input on each line, with `at` in seconds from the start."""
+"""Scenarios: JSON Lines, or one JSON array. Each input has `at`, in seconds from the start."""
 
+import json
+import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Annotated
@@ -8,10 +10,15 @@ import msgspec
 
 from muster.model import limits
 from muster.model.base import microseconds, shorten
-from muster.simulator.readers.source import Source
+from muster.simulator.readers.json_stream import documents
+from muster.simulator.readers.source import LINE_LENGTH, ReadError, Source
 from muster.simulator.trace import Reading, Trace
 from muster.simulator.workload import TimedInput, seconds
 
+BAD_LINES = 100_000
+
+_OWN_KEYS = frozenset({"type", "at"})
+_ARRAY = re.compile(r"\[\s*(?:(?=\{)|\]\Z)")
 _LINES_TO_RECOGNISE = 100
 _LINES_TO_NAME = 20
 _COMMENTS = (b"#", b"//")
@@ -26,28 +33,34 @@ class _BadLine(Exception):
 
 
 def recognises(source: Source, reading: Reading) -> bool:
+    if (first := _first_of_array(source)) is not None:
+        return _begins_with_input(first)
     lines = [line for _, line in islice(_lines(source.head), _LINES_TO_RECOGNISE)]
     return not lines or any(map(_is_input, lines))
 
 
 def read(source: Source, reading: Reading, trace: Trace) -> None:
     """A line without a usable `at` takes the time of the line before it."""
-    at = 0
-    warnings = []
-    for number, line in _lines(source.lines()):
+    lines = _lines(source.lines(longest=LINE_LENGTH)) if _first_of_array(source) is None else _elements(source)
+    at = faults = bad_lines = 0
+    for number, line in lines:
+        fault = None
         try:
             fields = _fields(line)
             if "at" in fields:
                 at = _time(fields.pop("at"))
             elif at:
-                warnings.append(f"{source.where(number)}: there is no 'at', so it takes the time of the line before")
+                fault = "there is no 'at', so it takes the time of the line before"
             trace.inputs.append(TimedInput.of(at, fields))
         except _BadLine as error:
-            warnings.append(f"{source.where(number)}: {error}, so it will be refused")
+            if (bad_lines := bad_lines + 1) > BAD_LINES:
+                raise ReadError(f"{source.path} is past the limit of {BAD_LINES:,} lines that are no input") from None
+            fault = f"{error}, so it will be refused"
             trace.inputs.append(TimedInput(at, line))
-    trace.warnings += warnings[:_LINES_TO_NAME]
-    if len(warnings) > _LINES_TO_NAME:
-        trace.warnings.append(f"{source.path}: {len(warnings) - _LINES_TO_NAME:,} more lines have such faults")
+        if fault and (faults := faults + 1) <= _LINES_TO_NAME:
+            trace.warnings.append(f"{source.where(number)}: {fault}")
+    if faults > _LINES_TO_NAME:
+        trace.warnings.append(f"{source.path}: {faults - _LINES_TO_NAME:,} more lines have such faults")
 
 
 def scenario_line(input: TimedInput) -> bytes:
@@ -66,9 +79,30 @@ def _lines(lines: Iterable[str]) -> Iterator[tuple[int, bytes]]:
             yield number, line
 
 
+def _first_of_array(source: Source) -> str | None:
+    """If the file is an array of objects: its first lines, from the first object on."""
+    text = "\n".join(line.decode(errors="surrogateescape") for _, line in _lines(source.head))
+    opening = _ARRAY.match(text)
+    return text[opening.end() :] if opening else None
+
+
+def _begins_with_input(text: str) -> bool:
+    """YARN's files may be arrays too. An object that is too long or too broken to read is told by its first key."""
+    try:
+        return text == "" or not _OWN_KEYS.isdisjoint(json.JSONDecoder().raw_decode(text)[0])
+    except (ValueError, RecursionError):
+        return text.removeprefix("{").lstrip().startswith(tuple(f'"{key}"' for key in _OWN_KEYS))
+
+
+def _elements(source: Source) -> Iterator[tuple[int, bytes]]:
+    """Each on one line, so that indentation does not count towards an input's size. No JSON string holds a newline."""
+    for number, _, text in documents(source):
+        yield number, "".join(map(str.strip, text.split("\n"))).encode(errors="surrogateescape")
+
+
 def _is_input(line: bytes) -> bool:
     try:
-        return not {"type", "at"}.isdisjoint(_fields(line))
+        return not _OWN_KEYS.isdisjoint(_fields(line))
     except _BadLine:
         return False
 

@@ -8,12 +8,19 @@ import zlib
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
+from typing import Any, BinaryIO
 
 from muster.model.base import MusterError
 
 FILE_BYTES = 16 * 1024**3
 """The most that one file may hold, once unpacked."""
 LINE_LENGTH = 256 * 1024**2
+"""Of JSON, which may have a whole file on one line."""
+ROW_LENGTH = 4 * 1024**2
+"""Of a table's row, which takes many times its length once it is split into cells."""
+EXPANSION = 250
+FREE_EXPANSION_BYTES = 4 * 1024**2
+"""Past this, a gzipped file may unpack to EXPANSION times its size. Traces reach a tenth of that, and gzip 1,032."""
 
 _HEAD_LENGTH = 256 * 1024
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -31,24 +38,28 @@ class Source:
 
     def __init__(self, path: Path, lines: Iterator[str]) -> None:
         self.path = path
-        self.head: list[str] = []
-        """The first lines, by which a format is told."""
+        self._first: list[str] = []
         self._rest = lines
         length = 0
         while length < _HEAD_LENGTH and (line := next(lines, None)) is not None:
-            self.head.append(line)
+            self._first.append(line)
             length += len(line)
+        self.head = [line[:ROW_LENGTH] for line in self._first]
+        """The first lines, by which a format is told."""
 
-    def lines(self) -> Iterator[str]:
+    def lines(self, longest: int = ROW_LENGTH) -> Iterator[str]:
         """With their endings. Unlike `str.splitlines`, it leaves alone the separators that a JSON string may hold."""
-        return chain(self.head, self._rest)
+        for number, line in enumerate(chain(self._first, self._rest), start=1):
+            if len(line) > longest:
+                raise ReadError(f"{self.where(number)} is past the limit of {longest:,} characters")
+            yield line
 
     def where(self, line: int) -> str:
         return f"{self.path}, line {line}"
 
     def clean_text(self) -> str:
         """For formats in which any byte that is no text is a fault of the whole file."""
-        text = "".join(self.lines())
+        text = "".join(self.lines(longest=LINE_LENGTH))
         if bad := UNDECODED.search(text):
             line = text.count("\n", 0, bad.start()) + 1
             raise ReadError(f"{self.where(line)}: {NOT_UNICODE}")
@@ -62,13 +73,47 @@ def read_source(path: Path, limit: int = FILE_BYTES) -> Source:
 def _lines(path: Path, limit: int) -> Iterator[str]:
     try:
         with path.open("rb") as file:
-            data = gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP_MAGIC) else file
+            data = io.BufferedReader(_Unpacked(path, file)) if file.peek().startswith(_GZIP_MAGIC) else file
             with io.TextIOWrapper(data, json.detect_encoding(data.peek(4)), "surrogateescape", newline="") as text:
                 yield from _within_limits(path, text, limit)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ReadError(f"{path} is a damaged gzip file: {error}") from None
     except UnicodeError:
         raise ReadError(f"{path} is not Unicode text: save it as UTF-8") from None
+
+
+class _Counted:
+    """A pipe cannot tell its position."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.count = 0
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._file.read(size)
+        self.count += len(data)
+        return data
+
+    def seek(self, offset: int) -> int:
+        raise io.UnsupportedOperation
+
+
+class _Unpacked(io.RawIOBase):
+    def __init__(self, path: Path, file: BinaryIO) -> None:
+        self._path = path
+        self._packed = _Counted(file)
+        self._gzip = gzip.GzipFile(fileobj=self._packed, mode="rb")
+        self._unpacked = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._gzip.readinto(buffer)
+        self._unpacked += count
+        if self._unpacked > FREE_EXPANSION_BYTES + EXPANSION * self._packed.count:
+            raise ReadError(f"{self._path} unpacks to more than {EXPANSION} times its size: if it should, unpack it")
+        return count
 
 
 def _within_limits(path: Path, text: io.TextIOBase, limit: int) -> Iterator[str]:

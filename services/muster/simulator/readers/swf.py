@@ -81,7 +81,7 @@ def _job(fields: list[float], queue_by: str) -> Job:
         submitted=microseconds(fields[_SUBMIT]),
         total=_processors(int(fields[_PROCESSORS])),
         duration=microseconds(fields[_RUN]),
-        estimate=microseconds(min(fields[_ESTIMATE], limits.SPAN_SECONDS)),
+        estimate=microseconds(min(max(fields[_ESTIMATE], -1), limits.SPAN_SECONDS)),
         started=microseconds(fields[_SUBMIT] + max(fields[_WAIT], 0)),
         user=_label(fields, "user") or DEFAULT_USER,
         group=_label(fields, "group"),

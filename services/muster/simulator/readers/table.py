@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from muster.model.base import shorten
 from muster.simulator.readers.cells import Numbers, Row, Skip
-from muster.simulator.readers.source import ReadError, Source
+from muster.simulator.readers.source import ROW_LENGTH, ReadError, Source
 
 T = TypeVar("T")
 Record = tuple[int, list[str]]
@@ -91,14 +91,22 @@ def _check_record(header: Header, cells: Sequence[str], width: int) -> None:
 
 
 def csv_records(source: Source, header: Header) -> Iterator[Record]:
-    lines = islice(source.lines(), header.line, None)
-    reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
-    line = header.line + 1
+    line, length = header.line + 1, 0
+
+    def lines() -> Iterator[str]:
+        """Through its quoted cells, one row can go on over any number of them."""
+        nonlocal length
+        for text in islice(source.lines(), header.line, None):
+            if (length := length + len(text)) > ROW_LENGTH:
+                raise ReadError(f"{source.where(line)}: this row is past the limit of {ROW_LENGTH:,} characters")
+            yield text
+
+    reader = csv.reader(lines(), delimiter=header.separator, skipinitialspace=True, strict=True)
     try:
         for record in reader:
             cells = [cell.strip() for cell in record]
             if any(cells):
                 yield line, cells
-            line = header.line + reader.line_num + 1
+            line, length = header.line + reader.line_num + 1, 0
     except csv.Error as error:
         raise ReadError(f"{source.where(line)}: not CSV ({error}): check the quotes") from None

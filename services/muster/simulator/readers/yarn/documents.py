@@ -1,9 +1,8 @@
 """JSON objects that follow one another, or stand in an array, and the loosely typed values in them."""
 
-import json
 import math
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import Any
 
 from muster.model import limits
@@ -11,7 +10,8 @@ from muster.model.base import shorten
 from muster.model.constraints import ConstraintError, parse_constraint
 from muster.model.quantities import MEMORY, VCORE, Amounts, QuantityError, parse_quantity, resource_name
 from muster.simulator.readers.cells import clean_name
-from muster.simulator.readers.source import ReadError, Source
+from muster.simulator.readers.json_stream import documents, next_value
+from muster.simulator.readers.source import Source
 from muster.simulator.trace import Trace
 from muster.simulator.workload import CORE, MEBIBYTE
 
@@ -22,8 +22,7 @@ TASKS = 5_000_000
 """The most task entries that copies and random draws may add up to."""
 JOBS = 1_000_000
 
-_BETWEEN = re.compile(r"(?:[\s,\[\]\N{BYTE ORDER MARK}]+|(?://|#).*)*")
-_CHUNK = 64 * 1024
+_RECOGNISED_LENGTH = 256 * 1024
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _TAG = re.compile(r"[A-Za-z0-9_.-]{1,200}")
 _FAULTS_TO_NAME = 20
@@ -40,10 +39,9 @@ class Bad(Exception):
 
 def has_key(source: Source, *keys: str) -> bool:
     """Whether the file is JSON with one of these keys near its start."""
-    text = "".join(source.head)[: 4 * _CHUNK]
-    between = _BETWEEN.match(text)
+    text = "".join(source.head)[:_RECOGNISED_LENGTH]
     names = "|".join(map(re.escape, keys))
-    return bool(between and text.startswith("{", between.end()) and re.search(rf'"(?:{names})"\s*:', text, re.I))
+    return bool(text.startswith("{", next_value(text)) and re.search(rf'"(?:{names})"\s*:', text, re.I))
 
 
 class Fields:
@@ -159,50 +157,17 @@ def checked_constraint(text: str, key: str) -> str:
 
 def read_each(source: Source, trace: Trace, what: str, use: Callable[[Fields], None]) -> None:
     """A bad object is skipped, counted by reason, and named with its line."""
-    faults = []
-    for line, document in documents(source):
+    faults: list[str] = []
+    for line, document, _ in documents(source):
         try:
             use(Fields(document, what))
         except Bad as bad:
             trace.skipped[bad.reason] += 1
-            faults.append(f"{source.where(line)}: {bad}")
-    trace.warnings += faults[:_FAULTS_TO_NAME]
+            if len(faults) < _FAULTS_TO_NAME:
+                faults.append(f"{source.where(line)}: {bad}")
+    trace.warnings += faults
 
 
 def report_unknown(source: Source, trace: Trace, keys: Collection[str]) -> None:
     if keys:
         trace.warnings.append(f"{source.path}: these keys are unknown, and left out: {shorten(', '.join(keys), 500)}")
-
-
-def documents(source: Source) -> Iterator[tuple[int, object]]:
-    """Each with the line on which it begins. Only one is in memory at a time."""
-    decoder, lines = json.JSONDecoder(), source.lines()
-    text, at, line = "", 0, 1
-    while True:
-        between = _BETWEEN.match(text, at)
-        assert between
-        line, at = line + text.count("\n", at, between.end()), between.end()
-        try:
-            document, end = decoder.raw_decode(text, at)
-        except json.JSONDecodeError as error:
-            # Reading as much again each time keeps the cost of a large object in proportion.
-            if error.pos == len(text) and (more := _take(lines, max(_CHUNK, len(text) - at))):
-                text, at = text[at:] + more, 0
-                continue
-            if at == len(text):
-                return
-            where = source.where(line + text.count("\n", at, error.pos))
-            raise ReadError(f"{where}: this is not JSON: {error.msg.lower()}") from None
-        except (RecursionError, ValueError):
-            raise ReadError(f"{source.where(line)}: this JSON is nested too deeply, or has an endless number") from None
-        yield line, document
-        line, at = line + text.count("\n", at, end), end
-
-
-def _take(lines: Iterator[str], length: int) -> str:
-    """Whole lines, so that no string or number is cut."""
-    taken = []
-    while length > 0 and (line := next(lines, None)) is not None:
-        taken.append(line.rstrip("\r\n") + "\n")
-        length -= len(line)
-    return "".join(taken)

@@ -9,7 +9,9 @@ from muster.simulator.readers.yarn.documents import NODE, Bad, Fields, has_key, 
 from muster.simulator.trace import Reading, Trace
 from muster.simulator.workload import TimedInput, node_input
 
-_EXCLUSIVITY = re.compile(r"\(.*?\)")
+_EXCLUSIVITY = re.compile(r"\([^()]*\)")
+SHARED_LENGTH = 4_096
+"""Of a rack's name and attributes, since each of its nodes gets a copy."""
 
 
 def recognises(source: Source, reading: Reading) -> bool:
@@ -22,6 +24,8 @@ def read(source: Source, reading: Reading, trace: Trace) -> None:
 
     def add_rack(rack: Fields) -> None:
         shared = rack.labels("attributes") | ({"rack": name.lstrip("/")} if (name := rack.text("rack")) else {})
+        if sum(len(key) + len(value) for key, value in shared.items()) > SHARED_LENGTH:
+            raise Bad(f"a rack whose name and attributes are past the limit of {SHARED_LENGTH:,} characters")
         for entry in rack.items("nodes"):
             try:
                 trace.nodes.append(_node(node := Fields(entry, "a node"), shared, names))
@@ -56,10 +60,12 @@ class ImpliedNodes:
 
     def __init__(self) -> None:
         self._racks: dict[str, str] = {}
+        self._generated = 0
 
     def generate(self, count: int, racks: int) -> None:
-        if count > NODES:
+        if self._generated + count > NODES:
             raise Bad(f"more nodes than the limit of {NODES:,}")
+        self._generated += max(count, 0)
         self._racks |= {f"node{number}": f"rack{number % max(racks, 1)}" for number in range(count)}
 
     def add_host(self, path: str) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from random import Random
 from typing import TypeVar
 
@@ -42,7 +43,8 @@ def older_sample(owner: Fields, name: str, default: float) -> Sample:
 def weighted(values: Sequence[T], weights: Sequence[float], what: str) -> Callable[[Random], T]:
     if len(weights) != len(values) or not 0 < sum(weights) < _LARGEST or min(weights) < 0:
         raise Bad(f"{what} needs at least one entry, with weights of 0 or more that are not all 0")
-    return lambda chance: chance.choices(values, weights)[0]
+    running = list(accumulate(weights))
+    return lambda chance: chance.choices(values, cum_weights=running)[0]
 
 
 def _constant(value: float) -> Sample:

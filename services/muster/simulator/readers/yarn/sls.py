@@ -5,6 +5,7 @@ from muster.simulator.readers.source import Source
 from muster.simulator.readers.yarn.documents import (
     CONTAINER,
     JOBS,
+    TASKS,
     Bad,
     Fields,
     checked_constraint,
@@ -36,6 +37,7 @@ class _Reader:
         self.nodes = ImpliedNodes()
         self.unknown: dict[str, None] = {}
         self.left_out = 0
+        self._copied_tasks = 0
 
     def add(self, fields: Fields) -> None:
         if "num.nodes" in fields:
@@ -46,6 +48,9 @@ class _Reader:
             raise Bad(f"more jobs than the limit of {JOBS:,}")
         written = self._job(fields)
         job = as_yarn_runs_it(written)
+        if (copied := self._copied_tasks + (copies - 1) * len(job.tasks)) > TASKS:
+            raise Bad(f"copies that make more tasks than the limit of {TASKS:,}")
+        self._copied_tasks = copied
         self.left_out += len(written.tasks) - len(job.tasks)
         for copy in range(copies):
             own = f"{name}-{copy}" if copies > 1 else name

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from muster.model import limits
 from muster.model.base import SECOND
 from muster.model.quantities import MEMORY, VCORE
+from muster.simulator.cluster import NODES
+from muster.simulator.readers.json_stream import documents
 from muster.simulator.readers.source import ReadError, Source
 from muster.simulator.readers.yarn.documents import (
     CONTAINER,
@@ -17,7 +19,6 @@ from muster.simulator.readers.yarn.documents import (
     TASKS,
     Bad,
     Fields,
-    documents,
     has_key,
     report_unknown,
 )
@@ -51,23 +52,37 @@ class _Workload(NamedTuple):
     job_class: Callable[[Random], _Class]
 
 
+class _Made:
+    """What a file's descriptions have asked for so far. It is counted before it is drawn."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+
+    def add(self, what: str, count: int, limit: int) -> int:
+        self._counts[what] += max(count, 0)
+        if self._counts[what] > limit:
+            raise Bad(f"it makes more {what} than the limit of {limit:,}")
+        return count
+
+
 def recognises(source: Source, reading: Reading) -> bool:
     return has_key(source, "workloads", "num_jobs", "job_classes")
 
 
 def read(source: Source, reading: Reading, trace: Trace) -> None:
     """It is one description, so a fault in it is an error and no job to skip."""
-    for line, document in documents(source):
+    made = _Made()
+    for line, document, _ in documents(source):
         read_so_far: list[Fields] = []
         try:
-            _generate(Fields(document, "the description"), reading, trace, read_so_far)
+            _generate(Fields(document, "the description"), reading, trace, read_so_far, made)
         except Bad as bad:
             raise ReadError(f"{source.path}, in the description from line {line}: {bad}") from None
         report_unknown(source, trace, {key: None for fields in read_so_far for key in fields.unread})
 
 
-def _generate(top: Fields, reading: Reading, trace: Trace, seen: list[Fields]) -> None:
-    nodes, count = ImpliedNodes(), top.whole("num_nodes")
+def _generate(top: Fields, reading: Reading, trace: Trace, seen: list[Fields], made: _Made) -> None:
+    nodes, count = ImpliedNodes(), made.add("nodes", top.whole("num_nodes"), NODES)
     nodes.generate(count, count // max(top.whole("nodes_per_rack", count), 1))
     trace.nodes += nodes.inputs()
     entries = _parts(top, "workloads", seen)
@@ -75,11 +90,9 @@ def _generate(top: Fields, reading: Reading, trace: Trace, seen: list[Fields]) -
     workload = weighted([_workload(entry, seen) for entry in entries], weights, "workloads")
     own_seed = top.whole("rand_seed", most=2**64)
     chance = Random(own_seed if reading.seed is None else reading.seed)
-    jobs, tasks = [], 0
-    for _ in range(top.whole("num_jobs", most=JOBS)):
-        job = _draw_job(workload(chance), chance)
-        if (tasks := tasks + sum(task.copies for task in job.tasks)) > TASKS:
-            raise Bad(f"it makes more tasks than the limit of {TASKS:,}")
+    jobs = []
+    for _ in range(made.add("jobs", top.whole("num_jobs", most=JOBS), JOBS)):
+        job = _draw_job(workload(chance), chance, made)
         try:
             jobs.append(as_yarn_runs_it(job))
         except Bad as bad:
@@ -142,7 +155,7 @@ def _older_tasks(fields: Fields, kind: str) -> _Tasks:
     return _Tasks(Task(CONTAINER, 0, type=kind), *(older_sample(fields, name, 0) for name in names))
 
 
-def _draw_job(workload: _Workload, chance: Random) -> YarnJob:
+def _draw_job(workload: _Workload, chance: Random, made: _Made) -> YarnJob:
     start, stop = workload.period(chance)
     drawn = workload.job_class(chance)
     submitted = (chance.randrange(start, stop) if stop > start else start) * SECOND
@@ -152,15 +165,16 @@ def _draw_job(workload: _Workload, chance: Random) -> YarnJob:
     return drawn.template._replace(
         submitted=submitted,
         ended=submitted + duration * SECOND,
-        tasks=tuple(task for tasks in drawn.tasks for task in _draw_tasks(tasks, chance)),
+        tasks=tuple(task for tasks in drawn.tasks for task in _draw_tasks(tasks, chance, made)),
         booking_window=window if books else None,
     )
 
 
-def _draw_tasks(tasks: _Tasks, chance: Random) -> list[Task]:
+def _draw_tasks(tasks: _Tasks, chance: Random, made: _Made) -> list[Task]:
     """Those that draw the same time become one entry."""
     if (count := _whole(tasks.copies(chance), 0, _LARGEST_SIZE)) > limits.MEMBERS_PER_ASK:
         raise Bad(f"a job draws more tasks of one type than the limit of {limits.MEMBERS_PER_ASK:,}")
+    made.add("tasks", max(count, 1), TASKS)  # Drawing none takes time too.
     size = {
         MEMORY: _whole(tasks.memory(chance), CONTAINER[MEMORY] // MEBIBYTE, _LARGEST_SIZE) * MEBIBYTE,
         VCORE: _whole(tasks.cores(chance), 1, _LARGEST_SIZE) * CORE,

@@ -1,0 +1,27 @@
+"""Input past a limit is refused within a set amount of memory and CPU time, however busy the machine is."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.fuzz.bombs import BOMBS
+
+
+@pytest.fixture(scope="module")
+def verdicts(tmp_path_factory):
+    command = [sys.executable, "-m", "tests.fuzz.bombs", tmp_path_factory.mktemp("bombs")]
+    output = subprocess.run(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, check=True).stdout
+    return {line["name"]: line["verdict"] for line in map(json.loads, output.splitlines())}
+
+
+OVERFLOWS = pytest.mark.xfail(reason="fastavro's compiled reader follows a recursive record until the stack ends")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=OVERFLOWS) if n == "decode_event: nesting" else n for n in BOMBS]
+)
+def test_a_bomb_gets_its_verdict_in_bounded_memory_and_time(verdicts, name):
+    assert BOMBS[name].verdict in verdicts[name]
