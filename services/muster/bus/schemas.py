@@ -1,4 +1,4 @@
-"""Keeps schemas/ in step with the model: `python -m muster.bus.schemas [--release]`.
+"""Keeps schemas/, and its AsyncAPI document, in step with the model: `python -m muster.bus.schemas [--release]`.
 
 A version that is not yet released is overwritten. A released one keeps its meaning for ever: its documentation is
 refreshed, and any other change becomes the next version.
@@ -12,6 +12,7 @@ from pathlib import Path
 import click
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
+from muster.bus.asyncapi import ASYNCAPI, describe
 from muster.bus.catalog import INDEX, SchemaFile, schema_folder
 from muster.bus.derive import Json, derive_schema
 from muster.bus.records import AnswerRecord, AppStateRecord, Envelope
@@ -40,7 +41,8 @@ def generate(folder: Path, records: Mapping[str, type[Record]] = RECORDS) -> lis
     for path in removed:
         (folder / path).unlink()
     index = {path: avro_fingerprint(schema) for path, schema in sorted(wanted.items())}
-    return removed + [path for path, content in {**wanted, INDEX: index}.items() if _write(folder / path, content)]
+    files = {**wanted, INDEX: index, ASYNCAPI: describe(wanted, index)}
+    return removed + [path for path, content in files.items() if _write(folder / path, content)]
 
 
 def release(folder: Path) -> None:
