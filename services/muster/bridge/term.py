@@ -17,7 +17,7 @@ from muster.bus.interface import Bus, BusError
 from muster.bus.tasks import first_of
 from muster.link.messages import Actual, BadMessage, decode, encode
 from muster.link.wire import Address, Channel, Letter, Wire
-from muster.model.inputs import Input, type_name
+from muster.model.inputs import Input, NodeRemove, type_name
 from muster.model.topics import Topic
 from muster.telemetry.metrics import showing
 from muster.telemetry.readiness import Dependency
@@ -44,6 +44,7 @@ class Term:
 
     async def run(self) -> None:
         """Until it is cancelled, or finds that another bridge acts."""
+        meters.INPUTS.labels(self._bus.pool, type_name(NodeRemove))  # Prometheus sees no rise in a series that is new.
         self.reconciler.greet()
         self.news.set()
         with (
