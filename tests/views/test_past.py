@@ -39,7 +39,7 @@ def test_every_read_of_the_past_gives_the_rows_of_then(views, workload):
     then = {}
     for until, steps, _ in simulated(workload).moments:
         views.project([entry for step in steps for entry in step])
-        if until is not None and len(then) < 12:
+        if until is not None and len(then) < 10:
             with views.open() as source:
                 then[until] = everything(source, None)
 

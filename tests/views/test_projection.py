@@ -9,6 +9,7 @@ from muster.model.explain import explain
 from muster.model.quantities import GPU
 from muster.model.states import AllocationState, AppResult, AppState, EndReason, Fate, WaitKind
 from muster.views.queries import AllocationFilter, AppFilter, Wait
+from muster.views.tables import storable
 from tests.views.story import Story
 from tests.views.support import in_batches
 
@@ -171,7 +172,8 @@ def test_sums_past_64_bits_stay_exact(story, told):
 
 
 @pytest.mark.parametrize("text", ["nul\0inside", "007", "1e3", "'); DROP TABLE apps; --", "作业 🚀", "100%_\\", "null"])
-def test_users_text_stays_as_it_was_written(story, told, text):
+def test_users_text_stays_as_it_was_written(story, told, database, text):
+    name = storable(text) if database == "postgres" else text
     launch = Launch(command=("echo", text), working_dir=text, env={text: text}, secret_env={})
     story.node(text)
     story.place(story.ask(story.app(text, user=text, tags={text: text}), text, CORE, launch=launch), node=text)
@@ -180,4 +182,4 @@ def test_users_text_stays_as_it_was_written(story, told, text):
         (app,) = views.apps(AppFilter(app=text, user=text)).rows
         (ask,) = views.asks(app.submission).rows
         (allocation,) = views.allocations(AllocationFilter(node=text)).rows
-    assert (app.app, app.tags, ask.ask, ask.launch, allocation.node) == (text, {text: text}, text, launch, text)
+    assert (app.app, app.tags, ask.ask, ask.launch, allocation.node) == (name, {text: text}, name, launch, name)

@@ -95,7 +95,8 @@ WAITS = {
         [NODE, node("big", cpu=16), do("node.cordon", node="big"), job("x", cpu=9)],
         "work",
         "No open node is large enough, even when empty: 1 node short of cores, 1 cordoned.",
-        "Waiting will not help: it needs a node of at least 9 cores. Bringing closed nodes back may do it (1 cordoned).",
+        "Waiting will not help: it needs a node of at least 9 cores. Bringing closed nodes back may do it "
+        "(1 cordoned).",
     ),
     WaitKind.CONSTRAINT: (
         [NODE, job("x", constraint="zone=b")],
