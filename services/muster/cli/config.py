@@ -8,7 +8,7 @@ import click
 
 from muster.cli.connection import Connection, connection_options, timeout_option
 from muster.cli.files import check_queues, valid_queues
-from muster.cli.options import FILE, json_option, print_json
+from muster.cli.options import FILE, json_option, option, print_json
 from muster.cli.text import counted, printable
 from muster.model.base import MusterError
 from muster.model.config import Report
@@ -38,11 +38,18 @@ def check(file: Path, as_json: bool) -> None:
 
 @config.command("set")
 @click.argument("file", type=FILE)
+@option("--dry-run", is_flag=True, help="Send nothing, and show what would change right now.")
 @timeout_option
 @connection_options
 @json_option
-def set_config(file: Path, timeout: float, connection: Connection, as_json: bool) -> None:
+def set_config(file: Path, dry_run: bool, timeout: float, connection: Connection, as_json: bool) -> None:
     """Check a queues.yaml, send it to the pool, and wait until the engine has put it in force."""
+    if dry_run:
+        from muster.cli.dry_run import show_dry_run
+
+        show_dry_run(file, valid_queues(file), connection, as_json)
+        return
+
     # Imported here, so that `config check` starts without the client.
     import asyncio
 

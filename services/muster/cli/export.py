@@ -110,5 +110,5 @@ def _show_restored(restored: backup.Restored, pool: str, as_json: bool) -> None:
     if restored.missing_inputs:
         click.echo(
             f"Its input topics ({', '.join(restored.missing_inputs)}) are not those that the log has read, so what was "
-            "sent after the export is lost. Start the engine once with --accept-input-loss, which records that."
+            "sent after the export is lost. To record that and go on: muster engine --drain --accept-input-loss"
         )

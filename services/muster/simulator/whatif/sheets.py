@@ -6,18 +6,18 @@ from typing import Any
 from muster.audit.sheets import Figures, Sheet, count, span_words, work
 
 _WORDS = {
-    "sooner": "start sooner",
-    "later": "start later",
-    "newlyRun": "now run",
+    "sooner": "started sooner",
+    "later": "started later",
+    "newlyRun": "newly run",
     "noLongerRun": "no longer run",
-    "newlyAdmitted": "now admitted",
-    "newlyRejected": "now rejected",
-    "newlySucceed": "now succeed",
-    "noLongerSucceed": "no longer succeed",
+    "newlyAdmitted": "newly admitted",
+    "newlyRejected": "newly rejected",
+    "newlySucceed": "newly successful",
+    "noLongerSucceed": "no longer successful",
     "preemptedLess": "preempted less",
     "preemptedMore": "preempted more",
     "otherQueue": "in another queue",
-    "otherEnd": "end at another time",
+    "otherEnd": "ended at another time",
 }
 _ALWAYS_SHOWN = "meanWait"
 _COLUMNS: tuple[tuple[str, str, Callable[[Any], str]], ...] = (
