@@ -1,0 +1,1 @@
+"""Real brokers, engines and projectors under load, killed and frozen at random, and then checked."""

@@ -1,0 +1,75 @@
+"""python -m tests.chaos: exits with 0 if every promise was kept. The seed fixes the choices, but not the timing."""
+
+import argparse
+import logging
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.broker import NoBroker
+from tests.chaos.faults import Stuck
+from tests.chaos.run import Plan, run_chaos
+from tests.postgres import NoPostgres
+
+SHOWN_FINDINGS = 30
+
+
+def positive(text):
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def read_plan():
+    parser = argparse.ArgumentParser("python -m tests.chaos", description=__doc__)
+    parser.add_argument("--faults", type=positive, default=Plan.faults, help="how many (default: %(default)s)")
+    parser.add_argument("--inputs", type=positive, default=Plan.inputs, help="at least so many (default: %(default)s)")
+    parser.add_argument("--rate", type=positive, default=Plan.rate, help="inputs a second (default: %(default)s)")
+    parser.add_argument("--seed", type=int, default=Plan.seed)
+    return Plan(**vars(parser.parse_args()))
+
+
+def figures(result):
+    found = result.verdict.figures
+    return {
+        "faults": f"{result.faults.total()}, of which {result.aimed} hit the one at work",
+        **{f"{blow} of {kind}s": count for (kind, blow), count in sorted(result.faults.items())},
+        "inputs": f"{found['inputs']:,}, of which {found['refused']:,} were refused",
+        "inputs that came again": f"{found['repeats']:,}",
+        "sends that were not acknowledged": f"{result.retries:,}",
+        "applications": f"{found['AppSubmitted']:,}, of which {found['gangs']:,} were gangs",
+        "placements": f"{found['placements']:,}, of which {found['full_nodes']:,} left a node with no GPU free",
+        "nodes that left": f"{found['NodeRemoved']:,}",
+        "events": f"{found['events']:,}",
+        "voided events": f"{found['voided']:,}",
+        "takeovers": found["EngineStarted"] - 1,
+        "longest pause between answers": f"{found['longest_pause'] / 1e6:.1f} s",
+        "elapsed": f"{result.seconds:.0f} s",
+        "findings": len(result.verdict.findings),
+    }
+
+
+def main():
+    plan = read_plan()
+    if not shutil.which("kcat"):
+        sys.exit("kcat is not installed: apt-get install kcat")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    logging.disable()  # aiokafka would report every request that a fault fails.
+    folder = Path(tempfile.mkdtemp(prefix="muster-chaos-"))
+    kept = f"The services' logs are in {folder}"
+    try:
+        result = run_chaos(plan, folder, lambda line: print(time.strftime("%X"), line, file=sys.stderr, flush=True))
+    except (NoBroker, NoPostgres, Stuck, KeyboardInterrupt) as error:
+        sys.exit(f"{str(error) or 'Interrupted'}. {kept}")
+    for name, value in figures(result).items():
+        print(f"| {name} | {value} |")
+    if findings := result.verdict.findings:
+        print(*findings[:SHOWN_FINDINGS], sep="\n")
+        sys.exit(kept)
+    shutil.rmtree(folder)
+
+
+main()

@@ -1,0 +1,116 @@
+"""Tenants, an operator and the nodes of a GPU pool, busy enough that nodes are often full."""
+
+import asyncio
+import json
+import time
+from collections import defaultdict, deque
+
+from tests.chaos.checker.log import Log
+
+GPU = "nvidia.com/gpu"
+TEAMS = ("vision", "speech", "search")
+INPUTS_PER_JOB = 4.0
+INPUTS_PER_NODE = 5
+MOST_LIVE_JOBS = 2000
+MOST_UNSENT = 2000
+TICK_SECONDS = 0.05
+CAPACITY = {"vcore": "32", "memory": "256Gi", GPU: "8"}
+
+
+class Load:
+    def __init__(self, sender, chance, rate):
+        """`rate` is roughly the inputs a second."""
+        self.answered = defaultdict(lambda: -1)
+        """The last offset answered of each topic."""
+        self.count = 0
+        self._sender = sender
+        self._chance = chance
+        self._rate = rate
+        self._nodes = [f"node{number}" for number in range(max(4, rate // INPUTS_PER_NODE))]
+        self._recent = deque(maxlen=50)
+        self._jobs = self._ended = 0
+        self._running = True
+        self._log = Log(report=lambda finding: None)  # The checker reads it all again.
+
+    async def run(self):
+        self._send("admin", "config.set", config=self._queues())
+        for node in self._nodes:
+            self._add_node(node)
+        owed, before = 0.0, time.monotonic()
+        while self._running:
+            await asyncio.sleep(TICK_SECONDS)
+            now = time.monotonic()
+            owed, before = owed + (now - before) * self._rate / INPUTS_PER_JOB, now
+            for _ in range(int(owed)):
+                self._act()
+            owed %= 1
+
+    def stop(self):
+        self._running = False
+
+    def observe(self, offset, value):
+        """Nodes learn from the log what to start and stop."""
+        for event in self._log.feed(offset, value):
+            fields = event.fields
+            if event.kind == "InputAnswered":
+                self.answered[fields["topic"]] = fields["offset"]
+            elif event.kind == "AppStateChanged":
+                self._ended += bool(fields["result"])
+            elif event.kind == "MembersPlaced" and not fields["placeholder"]:
+                self._run_members([member["placement"] for member in fields["members"]])
+            elif event.kind == "MembersStopping" and not fields["placeholder"]:
+                self._send("nodes", "allocation.finish", placements=fields["placements"], exitCode=143, cause="signal")
+
+    def _run_members(self, placements):
+        self._send("nodes", "allocation.start", placements=placements)
+        code = 1 if self._chance.random() < 0.05 else 0
+        self._later(0.2, 2.5, lambda: self._send("nodes", "allocation.finish", placements=placements, exitCode=code))
+
+    def _act(self):
+        if self._sender.backlog > MOST_UNSENT:
+            return
+        node, roll = self._chance.choice(self._nodes), self._chance.random()
+        if roll < 0.01:
+            self._send("nodes", "node.remove", node=node)
+            self._later(0.5, 3, lambda: self._add_node(node))
+        elif roll < 0.015:
+            self._send("admin", "node.cordon", node=node)
+            self._later(0.5, 3, lambda: self._send("admin", "node.uncordon", node=node))
+        elif roll < 0.06 and self._recent:
+            self._send("asks", "app.kill", app=self._chance.choice(self._recent))
+        elif self._jobs - self._ended < MOST_LIVE_JOBS:
+            self._submit(gang=roll > 0.9)
+
+    def _submit(self, gang):
+        self._jobs += 1
+        self._recent.append(name := f"job{self._jobs}")
+        pick = self._chance.choice
+        size = {"vcore": pick(["1", "2", "8"]), "memory": pick(["4Gi", "32Gi"]), GPU: pick(["0.25", "0.5", "1", "2"])}
+        ask = {"ask": "main", "resources": size, "count": pick([2, 4] if gang else [1, 1, 2]), "retries": pick([0, 1])}
+        app = {"app": name, "user": pick(["ada", "bob"]), "queue": f"root.{pick(TEAMS)}", "autoComplete": True}
+        if gang:
+            ask["taskGroup"] = "workers"
+            app["taskGroups"] = [{"name": "workers", "minMember": ask["count"], "minResource": size}]
+            app["gangRetries"] = pick([0, 1])
+        self._send("asks", "app.submit", **app, asks=[ask])
+
+    def _add_node(self, node):
+        self._send("nodes", "node.add", node=node, capacity=CAPACITY)
+
+    def _queues(self):
+        share = {"guaranteed": {GPU: len(self._nodes) * 2}}
+        teams = [{"name": team, "resources": share, "properties": {"preemption.delay": "1s"}} for team in TEAMS]
+        root = {"name": "root", "submitacl": "*", "queues": teams}
+        return json.dumps({"partitions": [{"name": "default", "queues": [root]}]})
+
+    def _send(self, topic, type, **fields):
+        if not self._running:
+            return
+        self.count += 1
+        value = json.dumps({"type": type, "id": f"input{self.count}", **fields}).encode()
+        self._sender.send(topic, value)
+        if self._chance.random() < 0.01:  # A client that lost the acknowledgement.
+            self._later(0, 10, lambda: self._running and self._sender.send(topic, value))
+
+    def _later(self, soonest, latest, action):
+        asyncio.get_running_loop().call_later(self._chance.uniform(soonest, latest), action)
