@@ -50,8 +50,8 @@ class Pool:
         await asyncio.wait_for(Engine(bus or self.bus, clock=self.clock, **options).run(drain=True), PATIENCE)
 
     @asynccontextmanager
-    async def running(self, bus=None):
-        engine = asyncio.create_task(Engine(bus or self.bus, clock=self.clock).run())
+    async def running(self, bus=None, **options):
+        engine = asyncio.create_task(Engine(bus or self.bus, clock=self.clock, **options).run())
         try:
             yield engine
         finally:

@@ -14,7 +14,9 @@ from muster.bus.interface import BusError
 
 class LeaseBallot:
     def __init__(self, folder: Path, prefix: str, service: str, session_seconds: float) -> None:
-        self._path = lambda pool: folder / f"{prefix}.{pool}.{service}.lease"
+        self._folder = folder
+        self._prefix = prefix
+        self._service = service
         self._session = session_seconds
         self._leases: dict[str, _Lease] = {}
 
@@ -22,7 +24,7 @@ class LeaseBallot:
         for pool in self._leases.keys() - pools:
             self._leases.pop(pool).release()
         for pool in pools - self._leases.keys():
-            self._leases[pool] = _Lease(self._path(pool), self._session)
+            self._leases[pool] = _Lease(self._folder / f"{self._prefix}.{pool}.{self._service}.lease", self._session)
         try:
             return frozenset(pool for pool, lease in self._leases.items() if lease.renew())
         except OSError as error:

@@ -6,7 +6,6 @@ a row of its kind and the numbers of its parts: an atom's counts from the table'
 Reading only makes containers, and instances of the core's and the model's own classes. The bytes name no function.
 """
 
-import dataclasses
 import gc
 import sys
 from collections import Counter, OrderedDict, deque
@@ -23,6 +22,7 @@ from sortedcontainers import SortedList
 
 from muster.core.room import Size
 from muster.core.where import Where
+from muster.model.base import shorten
 from muster.version import VERSION
 
 _PACKAGES = ("core", "model")
@@ -104,7 +104,7 @@ def _shape(kind: Any, fields: tuple[str, ...]) -> _Shape:
         return _Shape(parts, lambda parts: kind(**dict(zip(fields, parts, strict=True))))
     if any(name.startswith("__") for name in fields) or kind.__new__ is not object.__new__:
         raise TypeError(f"a snapshot cannot hold a {kind.__name__}")
-    if dataclasses.is_dataclass(kind) and kind.__dataclass_params__.frozen:  # type: ignore[union-attr]
+    if hasattr(kind, "__dataclass_params__") and kind.__dataclass_params__.frozen:
         return _Shape(parts, lambda parts: fill(object.__new__(kind), parts))
     return _Shape(parts, fill=fill)
 
@@ -122,18 +122,20 @@ def _name(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}"
 
 
-def _known_classes() -> dict[str, type]:
-    """Of the modules that are loaded anyway: nothing is imported on a snapshot's word."""
-    ours = tuple(f"muster.{name}." for name in _PACKAGES)
-    values = (
-        value for name, module in list(sys.modules.items()) if name.startswith(ours) for value in vars(module).values()
-    )
-    classes = (value for value in values if isinstance(value, type) and value.__module__.startswith(ours))
-    return {_name(kind): kind for kind in (*classes, *_SHAPES)}
+def _class_named(name: str) -> type:
+    """Only from modules that are loaded anyway: nothing is imported on a snapshot's word."""
+    if kind := next((kind for kind in _SHAPES if _name(kind) == name), None):
+        return kind
+    module, _, attribute = name.rpartition(".")
+    if module.startswith(tuple(f"muster.{package}." for package in _PACKAGES)):
+        kind = getattr(sys.modules.get(module), attribute, None)
+    if not isinstance(kind, type) or _name(kind) != name:
+        raise TypeError(f"a snapshot cannot hold a {shorten(name)}")
+    return kind
 
 
 def dump(root: tuple[Any, ...]) -> bytes:
-    table, known = _Table([], [], []), _known_classes()
+    table = _Table([], [], [])
     atoms: dict[tuple[type, object], int] = {}
     objects: list[object] = []
     numbers: dict[int, int] = {}
@@ -154,10 +156,8 @@ def dump(root: tuple[Any, ...]) -> bytes:
             kind = type(value)
             key = (kind, *vars(value)) if kind.__dictoffset__ else kind
             if key not in kinds:
-                if known.get(_name(kind)) is not kind:
-                    raise TypeError(f"a snapshot cannot hold a {_name(kind)}")
                 table.kinds.append((_name(kind), _fields(value)))
-                kinds[key] = len(kinds), _shape(kind, _fields(value))
+                kinds[key] = len(kinds), _shape(_class_named(_name(kind)), _fields(value))
             index, shape = kinds[key]
             table.rows.append([index, *map(number, shape.parts(value))])
         table.atoms = [value for _, value in atoms]
@@ -173,8 +173,7 @@ def load(data: bytes) -> tuple[Any, ...]:
 
 
 def _rebuild(table: _Table) -> Any:
-    known = _known_classes()
-    classes = [known[name] for name, _ in table.kinds]
+    classes = [_class_named(name) for name, _ in table.kinds]
     shapes = [_shape(kind, fields) for kind, (_, fields) in zip(classes, table.kinds, strict=True)]
     values = table.atoms + [_UNBUILT] * len(table.rows)
     empty, waiting = [], []

@@ -33,7 +33,8 @@ class Meters:
         self.snapshots_taken, self.snapshots_failed = (SNAPSHOTS.labels(pool, word) for word in ("taken", "failed"))
         self._pool = pool
         self._accepted, self._refused = (INPUTS.labels(pool, word) for word in ("accepted", "refused"))
-        self._events, self._step, self._commit, self._lag = (each.labels(pool) for each in (EVENTS, STEP, COMMIT, LAG))
+        self._events = EVENTS.labels(pool)
+        self._step, self._commit, self._lag = (each.labels(pool) for each in (STEP, COMMIT, LAG))
 
     @contextmanager
     def shown(self) -> Iterator[None]:

@@ -36,7 +36,6 @@ class Snapshot(msgspec.Struct, frozen=True):
 class Chunk(msgspec.Struct, frozen=True):
     sha256: bytes
     """Of all the parts together."""
-    index: int
     count: int
     part: bytes
 
@@ -46,8 +45,7 @@ def cut(snapshot: Snapshot) -> list[bytes]:
     starts, digest = range(0, len(whole), CHUNK_BYTES), sha256(whole).digest()
     if len(starts) > MOST_CHUNKS:
         raise MusterError(f"its {len(whole):,} bytes are past the limit of {MOST_CHUNKS * CHUNK_BYTES:,}")
-    chunks = (Chunk(digest, index, len(starts), whole[at : at + CHUNK_BYTES]) for index, at in enumerate(starts))
-    return [msgspec.msgpack.encode(chunk) for chunk in chunks]
+    return [msgspec.msgpack.encode(Chunk(digest, len(starts), whole[at : at + CHUNK_BYTES])) for at in starts]
 
 
 def ignore(pool: str, reason: str) -> None:
@@ -80,32 +78,32 @@ async def _objection(bus: Bus, snapshot: Snapshot) -> str | None:
 
 
 async def _whole_snapshots(bus: Bus) -> AsyncGenerator[Snapshot]:
-    """An engine that has been replaced may still be writing, so the chunks of two can be mixed."""
-    gathered: dict[bytes, dict[int, bytes]] = {}
-    finished = 0
-    async with aclosing(_chunks_backwards(bus)) as chunks:
-        async for chunk in chunks:
-            if chunk.sha256 not in gathered and finished + len(gathered) == TRIED:
-                break
-            parts = gathered.setdefault(chunk.sha256, {})
-            parts[chunk.index] = chunk.part
-            if chunk.index > 0:
-                continue
-            finished += 1
-            if len(gathered.pop(chunk.sha256)) != chunk.count:
-                ignore(bus.pool, f"it is incomplete, with {len(parts)} of {chunk.count} chunks")
-            elif snapshot := _join(chunk.sha256, parts):
+    async with aclosing(_runs_of_chunks(bus)) as runs:
+        async for chunks in runs:
+            if len(chunks) != chunks[0].count:
+                ignore(bus.pool, f"it is incomplete, with {len(chunks)} of {chunks[0].count} chunks")
+            elif snapshot := _join(chunks):
                 yield snapshot
             else:
                 ignore(bus.pool, "it is damaged")
-    for _ in gathered:
-        ignore(bus.pool, "it is incomplete, without its first chunk")
 
 
-def _join(digest: bytes, parts: dict[int, bytes]) -> Snapshot | None:
-    whole = b"".join(parts[index] for index in sorted(parts))
+async def _runs_of_chunks(bus: Bus) -> AsyncGenerator[list[Chunk]]:
+    """Should an engine that has been replaced mix its chunks with its successor's, both snapshots are incomplete."""
+    run: list[Chunk] = []
+    async with aclosing(_chunks_backwards(bus)) as chunks:
+        for _ in range(TRIED):
+            while (chunk := await anext(chunks, None)) and (not run or chunk.sha256 == run[0].sha256):
+                run.append(chunk)
+            if run:
+                yield run[::-1]
+            run = [chunk] if chunk else []
+
+
+def _join(chunks: list[Chunk]) -> Snapshot | None:
+    whole = b"".join(chunk.part for chunk in chunks)
     try:
-        return msgspec.msgpack.decode(whole, type=Snapshot) if sha256(whole).digest() == digest else None
+        return msgspec.msgpack.decode(whole, type=Snapshot) if sha256(whole).digest() == chunks[0].sha256 else None
     except (msgspec.DecodeError, ValueError, RecursionError):
         return None
 

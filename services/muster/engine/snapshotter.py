@@ -5,7 +5,7 @@ import logging
 from collections.abc import AsyncIterable, Awaitable, Callable
 from contextlib import aclosing
 
-from muster.bus.interface import Bus, Clock, Stored
+from muster.bus.interface import Bus, BusError, Clock, Stored
 from muster.bus.reading import read_topic
 from muster.core.state import State
 from muster.engine.folding_on import fold_on_apart
@@ -33,14 +33,14 @@ class Snapshotter:
         self._fold_on = fold_on
         self._covered = 0
         """The event up to which there is a snapshot, or one was tried."""
-        self._unreadable: int | None = None
-        """The time of a snapshot that passes every check but cannot be folded on."""
+        self._distrusted: set[int] = set()
+        """The times of snapshots that pass every check, and yet could not be loaded or folded on."""
 
     def found(self, snapshot: Snapshot) -> None:
         self._covered, self._meters.snapshot_time = snapshot.position.seq, snapshot.time
 
     def distrust(self, snapshot: Snapshot) -> None:
-        self._unreadable = snapshot.time
+        self._distrusted.add(snapshot.time)
 
     async def keep_up(self, state: State) -> None:
         """No failure here touches scheduling."""
@@ -66,9 +66,7 @@ class Snapshotter:
             self.found(base)  # It may be the last owner's, and newer than this one knew.
         if not self._is_due(state):
             return
-        _, end = await self._bus.bounds(Topic.EVENTS)
-        async with aclosing(read_topic(self._bus, Topic.EVENTS, base.position.offset if base else 0, end)) as batches:
-            snapshot = await self._fold_on(base, batches, self._clock())
+        snapshot = await self._successor_of(base)
         if not await self._bus.append(Topic.SNAPSHOTS, cut(snapshot)):
             self._every = 0
             raise MusterError("it has no snapshots topic, so this engine takes no more")
@@ -77,9 +75,19 @@ class Snapshotter:
         size = len(snapshot.image)
         logger.info("Took a snapshot of pool %s at event %d: %d bytes", self._bus.pool, snapshot.position.seq, size)
 
+    async def _successor_of(self, base: Snapshot | None) -> Snapshot:
+        _, end = await self._bus.bounds(Topic.EVENTS)
+        async with aclosing(read_topic(self._bus, Topic.EVENTS, base.position.offset if base else 0, end)) as batches:
+            try:
+                return await self._fold_on(base, batches, self._clock())
+            except MusterError as error:
+                if base and not isinstance(error, BusError):
+                    self.distrust(base)
+                raise
+
     async def _newest(self) -> Snapshot | None:
         async with aclosing(usable_snapshots(self._bus)) as snapshots:
             async for snapshot in snapshots:
-                if snapshot.time != self._unreadable:
+                if snapshot.time not in self._distrusted:
                     return snapshot
         return None

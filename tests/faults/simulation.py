@@ -1,0 +1,158 @@
+"""Two replicas of the real engine under seeded faults. A seed always gives the same bytes."""
+
+import asyncio
+import contextvars
+import random
+from collections import Counter
+
+from muster.bus.election import Election
+from muster.bus.interface import BusError
+from muster.bus.tasks import first_of, stop
+from muster.core.scheduler import Scheduler
+from muster.engine.folding_on import fold_on
+from muster.engine.service import QUIET_SECONDS, Engine
+from muster.model.topics import Topic
+from tests.faults import workload
+from tests.faults.broker import POOL, SESSION_SECONDS, Broker, Delayed, Group, MemoryBallot, MemoryBus, Torn
+from tests.faults.loop import PROCESS, Process, VirtualLoop
+
+PATIENCE_SECONDS = 15
+"""For the longest pause and an election, once the faults have stopped."""
+
+FAULTS = ("crash", "freeze", "error", "tear", "delay", "terminate")
+
+
+class Poisonable(Scheduler):
+    def schedule(self, now):
+        if "poison" in self.state.apps:
+            raise KeyError("planted")
+        super().schedule(now)
+
+
+async def fold_on_here(base, batches, now):
+    return fold_on(base, [record async for batch in batches for record in batch], now)
+
+
+class Simulation:
+    def __init__(self, seed):
+        self.loop = VirtualLoop()
+        self.broker = Broker(self.loop.clock)
+        self.struck = Counter()
+        """By fault and point."""
+        self.failures = []
+        """What any engine raised."""
+        self.settled_epoch = None
+        self._rng = rng = random.Random(seed)
+        self._group = Group()
+        self._processes = []
+        self._recovered_by = 0
+        # Each seed has its own climate: a few kinds of fault, often or seldom.
+        self._faults = rng.sample(FAULTS, rng.randint(1, len(FAULTS)))
+        self._rate = rng.choice([0.02, 0.05, 0.1])
+        self._batch = rng.choice([1, 3, 1000, 1000])
+        self._snapshot_every = rng.choice([0, 0, 10, 40])
+
+    def run(self, judge):
+        """`judge` is called while the engines still run."""
+        try:
+            self.loop.run_until_complete(self._story(judge))
+        finally:
+            self.loop.run_until_complete(self._clear_up())
+            self.loop.close()
+
+    async def _story(self, judge):
+        for _ in range(2):
+            self._start_replica()
+        for at, topic, value in workload.workload(self._rng):
+            await asyncio.sleep(at - self.loop.time())
+            self.broker.store(topic, [(None, value)])
+            self._meddle()
+        self._rate = 0
+        await asyncio.sleep(self._recovered_by - self.loop.time())
+        await self._send_and_await(*workload.LAST)
+        await asyncio.sleep(SESSION_SECONDS)
+        await self._send_and_await(workload.probe("is the owner fenced?"))
+        self.settled_epoch = self.broker.epoch
+        await self._send_and_await(workload.probe("does another take over?"))
+        await asyncio.sleep(QUIET_SECONDS + 0.5)
+        judge(self)
+
+    async def _send_and_await(self, *inputs):
+        """Whether the last was answered in time is for the judge to say."""
+        for topic, value in map(workload.on_its_topic, inputs):
+            self.broker.store(topic, [(None, value)])
+        answers, deadline = self.broker.topics[Topic.ANSWERS].records, self.loop.time() + PATIENCE_SECONDS
+        while self.loop.time() < deadline and inputs[-1]["id"].encode() not in (answer.key for answer in answers):
+            await asyncio.sleep(0.2)
+
+    def _meddle(self):
+        """What comes from outside any request."""
+        rng, snapshots = self._rng, self.broker.topics[Topic.SNAPSHOTS].records
+        if rng.random() < 0.02:
+            self.struck["drain", "outside"] += 1
+            self._start(self._engine(None).run(drain=True), tolerated=BusError)
+        if snapshots and rng.random() < 0.2:
+            self.struck["damage", "snapshot"] += 1
+            value, at = snapshots[-1].value, rng.randrange(len(snapshots[-1].value) + 1)
+            damaged = rng.choice([value[:at], value[:at] + b"\x00" + value[at + 1 :]])
+            snapshots[-1:] = [snapshots[-1]._replace(value=damaged)] * (rng.random() < 0.8)
+
+    def _engine(self, seat):
+        bus, every = MemoryBus(self.broker, self._hop, self._batch), self._snapshot_every
+        return Engine(
+            bus, seat, clock=self.loop.clock, snapshot_every=every, fold_on=fold_on_here, make_scheduler=Poisonable
+        )
+
+    def _start_replica(self):
+        async def replica():
+            election = Election("engine", self.loop)
+            ballot = MemoryBallot(self._group, PROCESS.get().name, self._hop)
+            with election.seat(POOL) as seat:
+                await first_of(election.campaign(ballot), self._engine(seat).run())
+
+        self._start(replica(), restarts=True)
+
+    def _start(self, work, *, restarts=False, tolerated=()):
+        async def watched():
+            try:
+                await work
+            except tolerated:
+                pass
+            except Exception as error:
+                self.failures.append(error)
+
+        self._processes.append(Process(f"engine{len(self._processes)}", restarts).start(watched()))
+
+    async def _hop(self, point):
+        rng, process = self._rng, PROCESS.get()
+        in_transaction = point.startswith("send") or point.endswith("commit")
+        fault = rng.choice(self._faults) if rng.random() < self._rate * (1 if in_transaction else 0.4) else None
+        if fault and not process.dead:
+            self.struck[fault, point] += 1
+            self._strike(fault, process)
+        if fault or rng.random() < 0.4:
+            await asyncio.sleep(rng.choice([0, 0.001, 0.02]))
+
+    def _strike(self, fault, process):
+        if error := {"error": BusError, "tear": Torn, "delay": Delayed}.get(fault):
+            raise error(f"planted {fault}")
+        if fault == "terminate":
+            process.task.cancel()
+        else:
+            process.frozen = True
+        process.dead = fault != "freeze"
+        if fault == "freeze":
+            self._later(self._rng.choice([0.3, 2, 3]), lambda: process.dead or process.thaw())
+        elif process.restarts:
+            self._later(self._rng.choice([0, 0.5, 2]), self._start_replica)
+
+    def _later(self, seconds, callback):
+        self._recovered_by = max(self._recovered_by, self.loop.time() + seconds)
+        self.loop.call_later(seconds, callback, context=contextvars.Context())
+
+    async def _clear_up(self):
+        self._rate = 0
+        for process in self._processes:
+            process.task.cancel()
+            process.thaw()
+        await stop([process.task for process in self._processes])

@@ -1,0 +1,135 @@
+"""The engine under seeded faults. MUSTER_TEST_FAULT_SEEDS is a count, or a range such as 4711:4712."""
+
+import asyncio
+import logging
+import os
+from contextlib import suppress
+
+import pytest
+
+from muster.audit.verification.fault import Fault
+from muster.bus.election import Seat
+from muster.bus.interface import BusError
+from muster.bus.log import LogError
+from muster.engine import intake
+from muster.engine.folded import Folded
+from muster.engine.recovery import Recovery
+from tests.faults.broker import Broker, MemoryWriter
+from tests.faults.checker import judge, views_equal_the_log
+from tests.faults.simulation import FAULTS, Simulation
+
+SEEDS = range(*map(int, os.environ.get("MUSTER_TEST_FAULT_SEEDS", "300").split(":")))
+BLOCK = 50
+PROJECTED_EVERY = 25
+
+
+@pytest.fixture(autouse=True)
+def no_logs(caplog):
+    caplog.set_level(logging.CRITICAL, "muster")
+
+
+def simulated(seed):
+    simulation = Simulation(seed)
+    try:
+        simulation.run(judge)
+    except Exception as error:
+        error.add_note(f"To see it again: MUSTER_TEST_FAULT_SEEDS={seed}:{seed + 1}")
+        raise
+    return simulation
+
+
+@pytest.mark.parametrize("first", SEEDS[::BLOCK])
+def test_the_promises_hold(first, tmp_path):
+    for seed in range(first, min(first + BLOCK, SEEDS.stop)):
+        simulation = simulated(seed)
+        if seed % PROJECTED_EVERY == 0:
+            views_equal_the_log(simulation.broker, tmp_path / f"{seed}.sqlite")
+
+
+def test_a_seed_gives_the_same_bytes_every_time():
+    for seed in range(3):
+        assert simulated(seed).broker.topics == simulated(seed).broker.topics
+
+
+def test_the_faults_reach_every_point_of_a_step_and_leave_things_to_mend(caplog):
+    caplog.set_level(logging.INFO, "muster")
+    points = ["fetched", "send events", "send answers", "send app-states", "before the commit", "after the commit"]
+    missing = {(fault, point) for fault in FAULTS for point in points}
+    missing |= {("crash", "after the fence"), ("freeze", "elected"), ("damage", "snapshot"), ("drain", "outside")}
+    unsaid = {"from its snapshot", "it is damaged", "Mended a torn", "Fenced out", "No longer elected", "failed; rec"}
+    for seed in range(300):
+        missing -= simulated(seed).struck.keys()
+        unsaid = {words for words in unsaid if words not in caplog.text}
+        caplog.clear()
+        if not missing and not unsaid:
+            break
+    assert (missing, unsaid) == (set(), set())
+
+
+def never_fences(patch):
+    patch.setattr(Broker, "admits", lambda self, epoch: True)
+
+
+def carries_on_after_a_failed_commit(patch):
+    commit = MemoryWriter.commit
+
+    async def careless(self, *transaction):
+        with suppress(BusError):
+            await commit(self, *transaction)
+
+    patch.setattr(MemoryWriter, "commit", careless)
+
+
+def does_not_mend_outputs(patch):
+    patch.setattr(Recovery, "unpublished", lambda self: asyncio.sleep(0, []))
+
+
+def republishes_blindly(patch):
+    patch.setattr(Recovery, "_missing_from", lambda self, topic, due: asyncio.sleep(0, due))
+
+
+def resumes_one_input_early(patch):
+    open_intake = intake.open_intake
+
+    def early(bus, offsets, clock):
+        return open_intake(bus, {topic: offset - 1 for topic, offset in offsets.items()}, clock)
+
+    patch.setattr("muster.engine.service.open_intake", early)
+
+
+def leaves_timers_out_of_snapshots(patch):
+    image = Folded.image
+
+    def without_timers(self):
+        self.state.timers = type(self.state.timers)()
+        return image(self)
+
+    patch.setattr(Folded, "image", without_timers)
+
+
+def fires_timers_at_once(patch):
+    patch.setattr(intake.Intake, "horizon", lambda self, now, wait: asyncio.sleep(0, now))
+
+
+def thinks_itself_elected(patch):
+    patch.setattr(Seat, "held", True)
+
+
+@pytest.mark.parametrize(
+    ("plant", "finding"),
+    [
+        (never_fences, "an engine stopped|the log has event"),
+        (carries_on_after_a_failed_commit, "an engine stopped|the log has event|are not published once"),
+        (does_not_mend_outputs, "are not published once|the published states are not the log's"),
+        (republishes_blindly, "the answers are not published once"),
+        (resumes_one_input_early, "is not answered once"),
+        (leaves_timers_out_of_snapshots, "the scheduler decides"),
+        (fires_timers_at_once, "a timer overtook the input"),
+        (thinks_itself_elected, "the replicas duel"),
+    ],
+)
+def test_a_planted_fault_is_caught(monkeypatch, plant, finding):
+    plant(monkeypatch)
+    with pytest.raises((AssertionError, Fault, LogError), match=finding):
+        for seed in range(300):
+            simulated(seed)
