@@ -5,6 +5,8 @@ import re
 import signal
 from pathlib import Path
 
+import httpx
+
 from muster.model.base import SECOND
 from muster.simulator.demo import ROUND_SECONDS, demo_inputs
 from muster.simulator.simulation import Simulation
@@ -68,6 +70,14 @@ def test_the_demo_shows_a_preemption_beside_a_real_job_and_leaves_nothing_made_u
     assert list(json.loads(muster.run("apps", "--json").stdout)["apps"]) == ["answer"]
     hint = re.search(r"muster (queues --bus (\S+) .*)", demo.stdout)
     assert "root.research" in muster.run(*hint[1].split()).stdout
+    pools = []
+    for url, file in re.findall(r"(http\S+) \(its sign-in link is in (.*)\)", demo.stdout):
+        code = Path(file).read_text().strip().removeprefix(f"{url}#/?code=")
+        assert (Path(file).stat().st_mode & 0o777, code in demo.stdout + demo.stderr) == (0o600, False)
+        with httpx.Client(base_url=url, trust_env=False) as http:
+            token = http.post("dashboard/sign-in", content=code).json()["token"]
+            pools.append(http.get("v1/status", headers={"Authorization": f"Bearer {token}"}).json()["position"]["pool"])
+    assert pools == ["demo", "default"]
     assert demo.stop() == 0
     assert "GPUs in use" in demo.stdout and "answer is Completed: succeeded (a real job)" in demo.stdout
     assert not Path(hint[2]).exists()

@@ -64,6 +64,8 @@ class Served:
         self.tokens = {name: self.store.issue(identity).token for name, identity in PEOPLE.items()}
         self.outputs = Outputs()
         self.url = None
+        self.links = []
+        """Each sign-in link that the gateway has given out."""
         self._services = {}
         self.http = httpx.AsyncClient(timeout=PATIENCE, trust_env=False, verify=False)
 
@@ -78,7 +80,14 @@ class Served:
         await self.stop("gateway")
         ready = asyncio.get_running_loop().create_future()
         settings = replace(self.settings, **changes)
-        serving = run_gateway(self.bus, self.views_url, logs=self.outputs, settings=settings, ready=ready.set_result)
+        serving = run_gateway(
+            self.bus,
+            self.views_url,
+            logs=self.outputs,
+            settings=settings,
+            ready=ready.set_result,
+            invite=self.links.append,
+        )
         task = self._services["gateway"] = asyncio.create_task(serving)
         await asyncio.wait([ready, task], return_when=asyncio.FIRST_COMPLETED)
         if task.done():
@@ -146,6 +155,14 @@ async def serve(site, folder):
         await served.send("ops", {"type": "config.set", "config": QUEUES})
         await served.send("ops", {"type": "node.add", "node": "n1", "capacity": {"vcore": 4}})
         yield served
+
+
+async def eventually(attempt):
+    """The first result that is true."""
+    async with asyncio.timeout(PATIENCE):
+        while not (result := await attempt()):
+            await asyncio.sleep(0.02)
+    return result
 
 
 def problem(response):

@@ -4,7 +4,7 @@ import asyncio
 import sys
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import aclosing, closing
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from rich.text import Text
 from muster.bus.interface import Bus, wall_clock
 from muster.bus.log import read_log
 from muster.cli.options import table
+from muster.cli.sign_in import SignInLink
 from muster.cli.text import counted, printable
 from muster.model.base import SECOND
 from muster.model.events import AppStateChanged, Entry, MembersStopping
@@ -43,13 +44,24 @@ class News(NamedTuple):
     style: str = ""
 
 
+class Hints(NamedTuple):
+    dashboards: Mapping[str, SignInLink]
+    commands: Sequence[str]
+
+    def links(self, *, on_terminal: bool) -> list[str]:
+        return [
+            f"{label + ':':<14}{each.link if on_terminal else each.for_log()}"
+            for label, each in self.dashboards.items()
+        ]
+
+
 class Picture(NamedTuple):
     queues: Sequence[QueueRow] = ()
     apps: Sequence[tuple[AppRow, str]] = ()
     """Each with why it waits."""
 
 
-async def show_demo(bus: Bus, views_url: str, real_bus: Bus, hints: Sequence[str]) -> None:
+async def show_demo(bus: Bus, views_url: str, real_bus: Bus, hints: Hints) -> None:
     """The tables are of the simulated pool. The news is of the real one too."""
     console = Console()
     if sys.stdout.isatty() and not console.is_dumb_terminal:
@@ -58,7 +70,7 @@ async def show_demo(bus: Bus, views_url: str, real_bus: Bus, hints: Sequence[str
         await _show_lines(bus, views_url, real_bus, hints)
 
 
-async def _show_live(console: Console, bus: Bus, views_url: str, real_bus: Bus, hints: Sequence[str]) -> None:
+async def _show_live(console: Console, bus: Bus, views_url: str, real_bus: Bus, hints: Hints) -> None:
     news: deque[News] = deque(maxlen=50)
     with Live(console=console, screen=True, auto_refresh=False) as live:
         async with asyncio.TaskGroup() as tasks:
@@ -68,8 +80,8 @@ async def _show_live(console: Console, bus: Bus, views_url: str, real_bus: Bus, 
                 live.update(_screen(picture, list(news), hints, console.height), refresh=True)
 
 
-async def _show_lines(bus: Bus, views_url: str, real_bus: Bus, hints: Sequence[str]) -> None:
-    click.echo("\n".join([_HEADLINE, *hints]))
+async def _show_lines(bus: Bus, views_url: str, real_bus: Bus, hints: Hints) -> None:
+    click.echo("\n".join([_HEADLINE, *hints.links(on_terminal=sys.stdout.isatty()), *hints.commands]))
     shown = ""
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(_follow_news(bus, lambda news: click.echo(news.line)))
@@ -128,8 +140,9 @@ def _picture(database: Database, pool: str) -> Picture:
         return Picture()  # The projector is still creating them.
 
 
-def _screen(picture: Picture, news: Sequence[News], hints: Sequence[str], height: int) -> RenderableType:
-    header = [Text(_HEADLINE, style="bold"), *(Text(hint, style="dim") for hint in hints)]
+def _screen(picture: Picture, news: Sequence[News], hints: Hints, height: int) -> RenderableType:
+    links = (Text(link, style="cyan") for link in hints.links(on_terminal=True))
+    header = [Text(_HEADLINE, style="bold"), *links, *(Text(command, style="dim") for command in hints.commands)]
     table_frames = 2 * 3
     room = height - len(header) - len(picture.queues) - len(picture.apps) - table_frames - 1
     recent = [Text(line, style=style, no_wrap=True) for line, style in news[max(len(news) - room, 0) :]]

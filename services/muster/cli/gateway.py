@@ -1,19 +1,31 @@
 """muster gateway: the HTTP service."""
 
+import asyncio
+import logging
+import sys
 from contextlib import nullcontext
 
 import click
 
-from muster.bus.connect import open_bus
+from muster.bus.connect import KAFKA_SCHEME
+from muster.bus.interface import Bus
+from muster.bus.waiting import open_when_up
 from muster.cli.gateway_options import gateway_options
 from muster.cli.mqtt_options import mqtt_options
-from muster.cli.options import bus_options, run_until_stopped, set_up_logging, views_option, warn
+from muster.cli.options import bus_options, views_option
+from muster.cli.service_options import Monitoring, run_service, service_options
+from muster.cli.sign_in import print_link
+from muster.gateway.health import SERVICE
 from muster.gateway.service import run_gateway
 from muster.gateway.settings import GatewaySettings
 from muster.gateway.tokens import TokenStore
 from muster.link.broker import MqttSettings
 from muster.link.mqtt import open_log_source
+from muster.model.base import MusterError
+from muster.projector.service import run_projector
 from muster.views.location import default_views_url
+
+logger = logging.getLogger(__name__)
 
 
 @click.command()
@@ -21,18 +33,38 @@ from muster.views.location import default_views_url
 @mqtt_options
 @bus_options
 @views_option
+@service_options
 def gateway(
-    gateway_settings: GatewaySettings, mqtt: MqttSettings | None, bus: str, pool: str, prefix: str, views: str | None
+    gateway_settings: GatewaySettings,
+    mqtt: MqttSettings | None,
+    bus: str,
+    pool: str,
+    prefix: str,
+    views: str | None,
+    monitoring: Monitoring,
 ) -> None:
-    """Serve a pool over HTTP to the holders of tokens. It needs a projector, and --mqtt to fetch the output of jobs."""
+    """Serve a pool and its dashboard over HTTP to the holders of tokens.
+
+    A live pool needs a projector, and --mqtt to fetch the output of jobs. A simulation's folder needs nothing else.
+    """
+    invite = print_link if sys.stderr.isatty() else None
 
     async def serve() -> None:
         source = open_log_source(mqtt, pool, prefix) if mqtt else nullcontext()
-        async with open_bus(bus, pool, prefix) as opened, source as logs:
+        async with open_when_up(SERVICE, bus, pool, prefix) as opened, source as logs, asyncio.TaskGroup() as tasks:
             url = views or default_views_url(bus, pool, prefix)
-            await run_gateway(opened, url, logs=logs, settings=gateway_settings)
+            if not views and not bus.startswith(KAFKA_SCHEME):
+                tasks.create_task(_catch_up(opened, url))
+            await run_gateway(opened, url, logs=logs, settings=gateway_settings, invite=invite)
 
-    set_up_logging()
-    if not TokenStore(gateway_settings.tokens).grants():
-        warn(f"{gateway_settings.tokens} holds no token, so nobody is admitted until you run `muster token issue`")
-    run_until_stopped(serve())
+    if not invite and not TokenStore(folder := gateway_settings.tokens).grants():
+        logger.warning("%s holds no token, so nobody is admitted until you run `muster token issue`", folder)
+    run_service(serve(), monitoring, pool=pool)
+
+
+async def _catch_up(bus: Bus, views_url: str) -> None:
+    """Once, so that a log which no longer grows can be shown without a projector."""
+    try:
+        await run_projector(bus, views_url, drain=True)
+    except MusterError as error:
+        logger.warning("the views could not be brought up to date: %s", error)

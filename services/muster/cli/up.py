@@ -6,8 +6,8 @@ import shlex
 import socket
 import sys
 import tempfile
-from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack, asynccontextmanager, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +26,7 @@ from muster.bridge.reconciler import Timeouts
 from muster.bridge.service import run_bridge
 from muster.bus.connect import open_bus
 from muster.bus.interface import Bus
+from muster.bus.waiting import open_when_up
 from muster.cli.agent import (
     check_node,
     default_path,
@@ -35,7 +36,7 @@ from muster.cli.agent import (
     node_option,
     secrets_option,
 )
-from muster.cli.demo import show_demo
+from muster.cli.demo import Hints, show_demo
 from muster.cli.files import queues_option, valid_queues
 from muster.cli.gateway_options import gateway_options
 from muster.cli.mqtt_options import mqtt_options
@@ -44,15 +45,16 @@ from muster.cli.options import (
     default_bus,
     note,
     option,
-    run_until_stopped,
-    set_up_logging,
     views_option,
     warn,
 )
+from muster.cli.service_options import Monitoring, run_service, service_options
+from muster.cli.sign_in import SignInLink, print_link
 from muster.client.requests import Receipt, await_answer, send
 from muster.engine.service import run_engine
 from muster.gateway.own import run_own_gateway
-from muster.gateway.settings import GatewaySettings
+from muster.gateway.service import run_gateway
+from muster.gateway.settings import DEFAULT_PORT, GatewaySettings
 from muster.link.broker import MqttSettings
 from muster.link.local import JoinedNetwork, LocalNetwork
 from muster.link.logs import attach_log_source
@@ -66,6 +68,8 @@ from muster.simulator.demo import demo_inputs
 from muster.simulator.player import Player
 from muster.simulator.publisher import paced
 from muster.views.location import default_views_url
+
+logger = logging.getLogger(__name__)
 
 _FIRST_JOB = 'muster run --wait -- python -c "print(6*7)"'
 
@@ -84,9 +88,16 @@ class Site(NamedTuple):
 
     @property
     def agent_folder(self) -> Path:
+        return self._own_path("agent")
+
+    @property
+    def link_file(self) -> Path:
+        return self._own_path("dashboard-link")
+
+    def _own_path(self, name: str) -> Path:
         """Beside the default views, whose place is this pool's alone on either kind of bus."""
         views = make_url(default_views_url(self.bus, self.pool, self.prefix)).database
-        return Path(str(views).removesuffix("views.db") + "agent")
+        return Path(str(views).removesuffix("views.db") + name)
 
     def command(self, *words: str, reads_views: bool = False) -> str:
         """What to type in another terminal."""
@@ -124,6 +135,7 @@ class Plan(NamedTuple):
 @no_limits_option
 @gateway_options
 @mqtt_options
+@service_options
 def up(
     demo: bool,
     queues: Path | None,
@@ -137,14 +149,15 @@ def up(
     no_limits: bool,
     gateway_settings: GatewaySettings,
     mqtt: MqttSettings | None,
+    monitoring: Monitoring,
 ) -> None:
-    """Run the engine, the projector, the gateway, the bridge and an agent in one process, until interrupted.
+    """Run the engine, the projector, the gateway with its dashboard, the bridge and an agent in one process.
 
     Jobs run on this machine, under your account. With --mqtt, agents on other machines can join.
     """
-    set_up_logging(logging.WARNING if demo else logging.INFO)
     site = Site(bus, pool, prefix, views)
     if demo:
+        monitoring.quieten()
         site, queues, mqtt = _without_variables(site), None, mqtt if _typed("mqtt") else None
     config = valid_queues(queues) if queues else None
     check_names(pool, prefix)
@@ -159,10 +172,10 @@ def up(
             make_ready(launcher)
         plan = Plan(site, config, agent, mqtt, _on_any_port_unless_named(gateway_settings))
         if not demo:
-            run_until_stopped(_serve(plan))
+            run_service(_serve(plan), monitoring, pool=pool)
             return
         stage = bus if _typed("bus") else stack.enter_context(tempfile.TemporaryDirectory(prefix="muster-demo-"))
-        run_until_stopped(_demonstrate(plan, Site(stage, DEMO_POOL, prefix, None)))
+        run_service(_demonstrate(plan, Site(stage, DEMO_POOL, prefix, None)), monitoring)
 
 
 def _source(parameter: str) -> ParameterSource | None:
@@ -198,40 +211,54 @@ def _on_any_port_unless_named(settings: GatewaySettings) -> GatewaySettings:
 
 
 async def _serve(plan: Plan) -> None:
-    site = plan.site
-    async with _running(plan) as (_, url):
-        note(f"Pool {site.pool} is up on {site.bus}, with its gateway at {url}. Ctrl-C stops it.")
-        note("From another terminal:")
-        for command in (_FIRST_JOB, site.command("apps", reads_views=True), site.command("watch")):
-            note(f"  {command}")
+    site, on_terminal = plan.site, sys.stderr.isatty()
+    tell = logger.info if click.get_current_context().params["log_format"] == "json" else note
+    with closing(SignInLink(site.link_file, print_link if on_terminal else None)) as sign_in:
+        async with _running(plan, sign_in.keep) as (_, url):
+            if not on_terminal:
+                tell(f"Dashboard: {sign_in.for_log()}")
+            tell(f"Pool {site.pool} is up on {site.bus}, with its gateway at {url}. Ctrl-C stops it.")
+            commands = (_FIRST_JOB, site.command("apps", reads_views=True), site.command("watch"))
+            for line in ("From another terminal:", *(f"  {command}" for command in commands)):
+                tell(line)
 
 
 async def _demonstrate(plan: Plan, stage: Site) -> None:
-    """Two pools, so that neither kind of job can land on the other's nodes."""
-    hints = [
+    """Two pools, so that neither kind of job can land on the other's nodes. Each has its gateway."""
+    commands = [
         f"A real job, from another terminal:  {_FIRST_JOB}",
         f"Real jobs so far:                   {plan.site.command('apps', reads_views=True)}",
         f"The simulated pool:                 {stage.command('queues')}",
     ]
-    async with (
-        _running(plan) as (real_bus, _),
-        open_bus(stage.bus, stage.pool, stage.prefix) as bus,
-        asyncio.TaskGroup() as tasks,
-    ):
-        tasks.create_task(run_engine(bus))
-        tasks.create_task(run_projector(bus, stage.views_url))
-        tasks.create_task(Player(bus).play(paced(demo_inputs(), speed=1.0)))
-        await show_demo(bus, stage.views_url, real_bus, hints)
+    beside = replace(plan.gateway, port=DEFAULT_PORT + 1 if plan.gateway.or_any_port else 0)
+    served = asyncio.Event()
+    with closing(SignInLink(stage.link_file)) as simulated, closing(SignInLink(plan.site.link_file)) as real:
+        async with (
+            _running(plan, real.keep) as (real_bus, _),
+            open_bus(stage.bus, stage.pool, stage.prefix) as bus,
+            asyncio.TaskGroup() as tasks,
+        ):
+            tasks.create_task(run_engine(bus))
+            tasks.create_task(run_projector(bus, stage.views_url))
+            tasks.create_task(Player(bus).play(paced(demo_inputs(), speed=1.0)))
+            gateway = run_gateway(
+                bus, stage.views_url, logs=None, settings=beside, ready=lambda url: served.set(), invite=simulated.keep
+            )
+            tasks.create_task(gateway)
+            await served.wait()
+            await show_demo(
+                bus, stage.views_url, real_bus, Hints({"Dashboard": simulated, "Of real jobs": real}, commands)
+            )
 
 
 @asynccontextmanager
-async def _running(plan: Plan) -> AsyncIterator[tuple[Bus, str]]:
+async def _running(plan: Plan, invite: Callable[[str], object]) -> AsyncIterator[tuple[Bus, str]]:
     """Gives the bus and the gateway's URL. Leaving waits for the services; if one fails, all stop with its error."""
     site, local = plan.site, LocalNetwork()
     nodes = _all_nodes(plan, local)
     url: asyncio.Future[str] = asyncio.get_running_loop().create_future()
     async with (
-        open_bus(site.bus, site.pool, site.prefix) as bus,
+        open_when_up("up", site.bus, site.pool, site.prefix) as bus,
         attach_log_source(nodes) as logs,
         asyncio.TaskGroup() as tasks,
     ):
@@ -252,6 +279,7 @@ async def _running(plan: Plan) -> AsyncIterator[tuple[Bus, str]]:
             bus_address=site.bus,
             prefix=site.prefix,
             ready=lambda address, file: url.set_result(address),
+            invite=invite,
         )
         tasks.create_task(gateway)
         yield bus, await asyncio.shield(url)

@@ -8,9 +8,22 @@ from typing import Any, TypeVar
 
 from muster.client import queries
 from muster.client.errors import Unavailable
-from muster.client.records import Allocation, App, Ask, Node, Page, PastQueue, Position, Queue, Reply, Reservation
+from muster.client.records import (
+    Allocation,
+    App,
+    Ask,
+    Node,
+    Page,
+    PastQueue,
+    PastState,
+    Position,
+    Queue,
+    Reply,
+    Reservation,
+)
 from muster.model.queues import qualified
 from muster.views import rows
+from muster.views.dashboard import member_sizes, search_apps, search_nodes
 from muster.views.database import Database, ViewsError
 from muster.views.outcome import explanations
 from muster.views.queries import AllocationFilter, AppFilter, NoViews, Paging, ReservationFilter, Views, read_views
@@ -34,14 +47,14 @@ class ViewReader:
         self._patience = patience
         self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="muster-reads")
 
-    async def read(self, look: Callable[[Views], T], min_seq: int = 0) -> T:
+    async def read(self, look: Callable[[Views], T], min_seq: int = 0, *, patience: float | None = None) -> T:
         """What `look` sees at one position, once that is `min_seq` or later."""
-        began = time.monotonic()
+        began, patience = time.monotonic(), self._patience if patience is None else patience
         while True:
             try:
                 return await asyncio.get_running_loop().run_in_executor(self._threads, self._try, look, min_seq)
             except (NoViews, _Behind) as error:
-                if (waited := time.monotonic() - began) >= self._patience:
+                if (waited := time.monotonic() - began) >= patience:
                     raise Unavailable(str(error)) from None
                 await asyncio.sleep(min(max(waited / 10, SHORTEST_NAP), LONGEST_NAP))
             except ViewsError as error:
@@ -69,19 +82,21 @@ def look_up(views: Views, query: queries.Query[Any]) -> Page[Any]:
     match query:
         case queries.AppQuery():
             return _apps(views, query)
+        case queries.StateHistoryQuery():
+            states = views.app_states(query.submission, _paging(query, query.after), query.at)
+            return _page(views, states, (_copy(row, PastState) for row in states.rows))
         case queries.AskQuery():
-            asks = views.asks(query.submission, _paging(query, query.after))
+            asks = views.asks(query.submission, _paging(query, query.after), query.at)
             return _page(views, asks, (_copy(row, Ask) for row in asks.rows))
         case queries.AllocationQuery():
             return _allocations(views, query)
         case queries.NodeQuery():
-            nodes = views.nodes(_paging(query, query.after))
-            return _page(views, nodes, (_copy(row, Node) for row in nodes.rows))
+            return _nodes(views, query)
         case queries.QueueQuery():
-            queues = RowPage(views.queues(), None)
+            queues = RowPage(views.queues(query.at), None)
             return _page(views, queues, (_copy(row, Queue) for row in queues.rows))
         case queries.QueueHistoryQuery():
-            moments = views.queue_usage(query.queue.lower(), _paging(query, query.after))
+            moments = views.queue_usage(query.queue.lower(), _paging(query, query.after), query.at)
             return _page(views, moments, (_copy(row, PastQueue) for row in moments.rows))
         case queries.ReservationQuery():
             return _reservations(views, query)
@@ -97,10 +112,17 @@ def _apps(views: Views, query: queries.AppQuery) -> Page[App]:
         states=query.state,
         latest=query.latest,
     )
-    found = views.apps(which, _paging(query, query.after))
-    why = explanations(views, found.rows)
+    paging = _paging(query, query.after)
+    found, total = search_apps(views, which, query.search, paging, query.at, count=query.count)
+    why = explanations(views, found.rows, query.at)
     apps = (_copy(row, App, user=row.owner, groups=row.owner_groups, waiting=why[row.submission]) for row in found.rows)
-    return _page(views, found, apps, views.count_apps(which) if query.count else None)
+    return _page(views, found, apps, total)
+
+
+def _nodes(views: Views, query: queries.NodeQuery) -> Page[Node]:
+    paging = _paging(query, query.after)
+    found, total = search_nodes(views, query.node, query.search, paging, query.at, count=bool(query.count))
+    return _page(views, found, (_copy(row, Node) for row in found.rows), total)
 
 
 def _allocations(views: Views, query: queries.AllocationQuery) -> Page[Allocation]:
@@ -111,14 +133,22 @@ def _allocations(views: Views, query: queries.AllocationQuery) -> Page[Allocatio
         placeholder=query.placeholder,
         states=query.state,
     )
-    found = views.allocations(which, _paging(query, query.after))
-    return _page(views, found, (_copy(row, Allocation, index=row.member, cause=row.exit_cause) for row in found.rows))
+    found = views.allocations(which, _paging(query, query.after), query.at)
+    sizes = member_sizes(views, {row.ask_id for row in found.rows})
+    items = (
+        _copy(row, Allocation, index=row.member, cause=row.exit_cause, size=sizes[row.ask_id]) for row in found.rows
+    )
+    return _page(views, found, items)
 
 
 def _reservations(views: Views, query: queries.ReservationQuery) -> Page[Reservation]:
     which = ReservationFilter(query.reservation, query.queue and qualified(query.queue), query.user, query.state)
-    found = views.reservations(which, _paging(query, query.after))
+    found = views.reservations(which, _paging(query, query.after), query.at)
     return _page(views, found, (_copy(row, Reservation, user=row.owner) for row in found.rows))
+
+
+def position_of(views: Views) -> Position:
+    return _copy(views.position, Position)
 
 
 def _paging(query: queries.PagedQuery[Any], after: int | str | None) -> Paging:
@@ -126,7 +156,7 @@ def _paging(query: queries.PagedQuery[Any], after: int | str | None) -> Paging:
 
 
 def _page(views: Views, found: RowPage[Any], items: Iterable[T], total: int | None = None) -> Page[T]:
-    position = _copy(views.position, Position)
+    position = position_of(views)
     return Page(items=list(items), next=found.next.after if found.next else None, position=position, total=total)
 
 

@@ -9,7 +9,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from muster.client.errors import RequestRefused
-from muster.client.records import Allocation, App, Ask, Node, Page, PastQueue, Queue, Reservation
+from muster.client.records import Allocation, App, Ask, Node, Page, PastQueue, PastState, Queue, Reservation
 from muster.model.base import Record, doc, shorten
 from muster.model.inputs import Id, Name, Text
 from muster.model.refusals import RefusalCode
@@ -23,13 +23,17 @@ PAGE_ITEMS = 1_000
 
 Limit = Annotated[int, Meta(ge=1, le=PAGE_ITEMS), doc("The most items in the page.")]
 AfterId = Annotated[Id | None, doc("The `next` of the page before.")]
+MinSeq = Annotated[Id, doc("Wait until the views reflect this event, such as the seq of an answer.")]
+At = Annotated[Id | None, doc("As it was once everything at this time had happened, in microseconds.")]
+Search = Annotated[Name | None, doc("Only those whose name has this text in it, in any case of ASCII letters.")]
 
 
 class Query(Record, Generic[T], frozen=True, kw_only=True):
     path: ClassVar[str]
     item: ClassVar[Any]
 
-    min_seq: Annotated[Id, doc("Wait until the views reflect this event, such as the seq of an answer.")] = 0
+    min_seq: MinSeq = 0
+    at: At = None
 
 
 class PagedQuery(Query[T], frozen=True, kw_only=True):
@@ -43,12 +47,21 @@ class AppQuery(PagedQuery[App], frozen=True, kw_only=True):
     path, item = "/v1/apps", App
     after: AfterId = None
     app: Annotated[Name | None, doc("Only those of this name.")] = None
+    search: Search = None
     submission: Annotated[Id | None, doc("Only this one.")] = None
     queue: Annotated[Text | None, doc("Only those in this queue or below it.")] = None
     user: Annotated[Name | None, doc("Only this user's.")] = None
     state: Annotated[tuple[AppState, ...], doc("Only those in one of these states.")] = ()
     latest: Annotated[bool, doc("Leave out those whose name has been used again.")] = False
     count: Annotated[bool, doc("Also give the total.")] = False
+
+
+class StateHistoryQuery(PagedQuery[PastState], frozen=True, kw_only=True):
+    """The states that one application has been in, oldest first."""
+
+    path, item = "/v1/state-history", PastState
+    submission: Annotated[Id, doc("The application's submission.")]
+    after: AfterId = None
 
 
 class AskQuery(PagedQuery[Ask], frozen=True, kw_only=True):
@@ -76,6 +89,10 @@ class NodeQuery(PagedQuery[Node], frozen=True, kw_only=True):
 
     path, item = "/v1/nodes", Node
     after: Annotated[Name | None, doc("The `next` of the page before.")] = None
+    node: Annotated[Name | None, doc("Only this one.")] = None
+    search: Search = None
+    # None is not sent, and a gateway of an earlier release would refuse the parameter.
+    count: Annotated[bool | None, doc("Also give the total.")] = None
 
 
 class QueueQuery(Query[Queue], frozen=True, kw_only=True):
@@ -105,6 +122,7 @@ class ReservationQuery(PagedQuery[Reservation], frozen=True, kw_only=True):
 
 QUERIES: tuple[type[Query[Any]], ...] = (
     AppQuery,
+    StateHistoryQuery,
     AskQuery,
     AllocationQuery,
     NodeQuery,

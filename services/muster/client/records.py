@@ -5,10 +5,10 @@ from typing import Annotated, Generic, TypeVar
 from msgspec import Struct
 
 from muster.model.base import doc
-from muster.model.details import Failure, Launch
+from muster.model.details import Failure, Launch, Preemption
 from muster.model.quantities import Amounts, Caps
 from muster.model.reservations import Definition, Interval, ReservationState
-from muster.model.states import AllocationState, AppResult, AppState, EndReason
+from muster.model.states import AllocationState, AppResult, AppState, EndReason, GangPhase
 from muster.model.topics import Topic
 
 T = TypeVar("T")
@@ -62,6 +62,16 @@ class App(Reply, frozen=True, kw_only=True):
     changed_at: Time
     ended_at: Time | None
     reservation: Annotated[str | None, doc("The reservation that it is in, or waits for.")] = None
+    gang_phase: Annotated[GangPhase | None, doc("Null if it is no gang.")] = None
+
+
+class PastState(Reply, frozen=True, kw_only=True):
+    """A state of an application, from `time` until its next record."""
+
+    seq: int
+    time: Time
+    state: AppState
+    reason: str
 
 
 class Ask(Reply, frozen=True, kw_only=True):
@@ -80,6 +90,7 @@ class Ask(Reply, frozen=True, kw_only=True):
     failed: int
     cancelled: int
     launch: Annotated[Launch | None, doc("Null for all but the owner, an admin of the queue, and admins.")]
+    ask_id: Annotated[int | None, doc("Its key in the list.")] = None
 
 
 class Allocation(Reply, frozen=True, kw_only=True):
@@ -101,6 +112,9 @@ class Allocation(Reply, frozen=True, kw_only=True):
     placed_at: Time
     started_at: Time | None
     released_at: Time | None
+    size: Annotated[Amounts | None, doc("What it takes of its node.")] = None
+    stopping_at: Annotated[int | None, doc("When it was told to stop.")] = None
+    preemption: Annotated[Preemption | None, doc("Whom it made way for.")] = None
 
 
 class Node(Reply, frozen=True, kw_only=True):

@@ -11,6 +11,7 @@ from muster.model.base import shorten
 from muster.model.inputs import AppComplete, AppKill, AppSubmit, AskAdd, AskCancel, Input, ReservationInput, type_name
 from muster.model.queues import Acl
 from muster.model.refusals import RefusalCode
+from muster.views.history import Happening
 from muster.views.queries import AllocationFilter, AppFilter, Paging, Views
 from muster.views.rows import AllocationRow, AppRow
 
@@ -66,6 +67,12 @@ def readable_allocation(views: Views, caller: Identity, placement: int) -> Alloc
 def may_see_launch(views: Views, caller: Identity, submission: int) -> bool:
     app = _find_app(views, AppFilter(submission=submission, latest=False))
     return app is not None and _manages(views, caller, app)
+
+
+def may_see_happening(caller: Identity, happening: Happening) -> bool:
+    """A refusal is the answer to someone's input, and may quote it."""
+    sender = happening.by
+    return sender is None or sender.refusal is None or caller.role is Role.ADMIN or sender.actor == caller.user
 
 
 def _chooses_launch(ask: AskAdd) -> bool:

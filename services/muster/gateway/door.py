@@ -1,4 +1,4 @@
-"""What every request passes before any route: it is closed by default, whatever routes are added later."""
+"""What every request that the porch does not answer must pass: it is closed, whatever routes are added later."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -41,18 +41,21 @@ class Seats:
         self._each = each
         self._in_all = in_all
         self._taken: Counter[str] = Counter()
+        self.count = 0
 
     @contextmanager
     def take(self, user: str) -> Iterator[None]:
         if self._taken[user] >= self._each:
             raise RequestRefused("tooMany", f"{user} is at the limit of {self._each:,} {self._what} at one time")
-        if self._taken.total() >= self._in_all:
+        if self.count >= self._in_all:
             raise RequestRefused("tooMany", f"the gateway is at its limit of {self._in_all:,} {self._what} at one time")
         self._taken[user] += 1
+        self.count += 1
         try:
             yield
         finally:
             self._taken[user] -= 1
+            self.count -= 1
 
 
 class Door:

@@ -31,11 +31,11 @@ _WITH_A_USER = tuple(name for name, kind in INPUT_TYPES.items() if "user" in kin
 
 
 class Intake:
-    def __init__(self, bus: Bus, answers: Answers, views: ViewReader, limits: Limits) -> None:
+    def __init__(self, bus: Bus, answers: Answers, views: ViewReader, head: "LogHead", limits: Limits) -> None:
         self._bus = bus
         self._answers = answers
         self._views = views
-        self._head = _LogHead(bus)
+        self._head = head
         self._throttle = _Throttle(limits)
 
     async def admit(self, caller: Identity, body: bytes) -> Input:
@@ -100,7 +100,7 @@ def _parse_as(caller: Identity, body: bytes) -> Input:
     return parsed
 
 
-class _LogHead:
+class LogHead:
     """How far the views must reach to reflect all that has been decided."""
 
     def __init__(self, bus: Bus) -> None:

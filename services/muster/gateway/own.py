@@ -6,11 +6,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from muster.bus.interface import Bus
-from muster.client.account import own_groups, own_user
 from muster.client.contact import Contact, Site, announced, same_spelling
+from muster.gateway.invitation import own_identity
 from muster.gateway.service import run_gateway
 from muster.gateway.settings import GatewaySettings
-from muster.gateway.tokens import GROUPS, Identity, Role, TokenStore
+from muster.gateway.tokens import Role, TokenStore
 from muster.link.logs import LogSource
 
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", re.DOTALL)
@@ -25,6 +25,7 @@ async def run_own_gateway(
     bus_address: str,
     prefix: str,
     ready: Callable[[str, Path], object] = lambda url, file: None,
+    invite: Callable[[str], object] | None = None,
 ) -> None:
     """As `run_gateway`, with an admin token for this process's user that lasts as long as it runs.
 
@@ -32,14 +33,14 @@ async def run_own_gateway(
     `ready` is told the URL and that file.
     """
     tokens = TokenStore(settings.tokens)
-    token = tokens.issue_transient(Identity(own_user(), own_groups()[:GROUPS], Role.ADMIN))
+    token = tokens.issue_transient(own_identity(Role.ADMIN))
     site = Site(same_spelling(bus_address), bus.pool, prefix)
     with ExitStack() as exits:
 
         def announce(url: str) -> None:
             ready(url, exits.enter_context(announced(Contact(url, token, site, _own_certificate(settings)))))
 
-        await run_gateway(bus, views_url, logs=logs, settings=settings, tokens=tokens, ready=announce)
+        await run_gateway(bus, views_url, logs=logs, settings=settings, tokens=tokens, ready=announce, invite=invite)
 
 
 def _own_certificate(settings: GatewaySettings) -> str | None:

@@ -1,6 +1,7 @@
 """The routes. A handler's docstring is its description in the OpenAPI document."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
@@ -9,15 +10,17 @@ from fastapi import FastAPI, Request, Response
 from msgspec.structs import replace
 from starlette.exceptions import HTTPException
 
+from muster.bus.interface import wall_clock
 from muster.bus.records import AnswerRecord, AppStateRecord
 from muster.client import protocol
 from muster.client.errors import RequestRefused
-from muster.client.lookup import ViewReader, look_up
+from muster.client.lookup import ViewReader, look_up, position_of
 from muster.client.queries import QUERIES, AskQuery, Query
 from muster.client.records import Page, Receipt
 from muster.gateway import access
 from muster.gateway.door import Door, Seats, failure, json_response
 from muster.gateway.feed import Feed
+from muster.gateway.health import Watch
 from muster.gateway.intake import Intake
 from muster.gateway.openapi import Description, Json
 from muster.gateway.output import read_output
@@ -30,6 +33,9 @@ from muster.gateway.parameters import (
     last_event_id,
     parameters,
 )
+from muster.gateway.reports import REPORTS
+from muster.gateway.reports.report import Report
+from muster.gateway.reports.summary import Status
 from muster.gateway.settings import Limits
 from muster.gateway.streams import EventStream, frames
 from muster.gateway.tokens import Identity, Role, TokenStore
@@ -38,6 +44,7 @@ from muster.model import limits as model_limits
 from muster.model.base import shorten
 from muster.model.inputs import Input
 from muster.model.refusals import RefusalCode
+from muster.telemetry.routes import ROUTES, Answer
 from muster.version import VERSION
 from muster.views.queries import Views
 
@@ -49,6 +56,7 @@ class Handlers:
     intake: Intake
     feed: Feed
     views: ViewReader
+    watch: Watch
     logs: LogSource | None
     tokens: TokenStore
     streams: Seats
@@ -97,14 +105,43 @@ class Handlers:
         """Whom the token stands for."""
         return json_response(request.auth.caller)
 
+    async def get_status(self, request: Request) -> Response:
+        """How far the log and the views reach. It is cheap, and does not wait for views that are missing."""
+        position, span = await self.views.read(lambda views: (position_of(views), views.span()), patience=0)
+        first, user = span.first if span else None, request.auth.caller.user
+        status = Status(position=position, first_time=first, head_seq=self.watch.head_seq, now=wall_clock(), user=user)
+        return json_response(status)
+
+    def reporter(self, kind: type[Report]) -> Handler:
+        seats = Seats(f"requests for {kind.path}", self.limits.costly_reads, self.limits.costly_reads)
+
+        async def report(request: Request) -> Response:
+            caller, query = request.auth.caller, parameters(request, kind)
+            with seats.take(caller.user) if kind.costly else nullcontext():
+                return json_response(await self.views.read(lambda views: query.answer(views, caller), query.min_seq))
+
+        return _described(report, "get", kind)
+
     def lister(self, kind: type[Query[Any]]) -> Handler:
         async def list_items(request: Request) -> Response:
             caller, query = request.auth.caller, parameters(request, kind)
             return json_response(await self.views.read(lambda views: _visible(views, caller, query), query.min_seq))
 
-        list_items.__name__ = f"list_{kind.path.rpartition('/')[2].replace('-', '_')}"
-        list_items.__doc__ = kind.__doc__
-        return list_items
+        return _described(list_items, "list", kind)
+
+
+def _described(handler: Handler, verb: str, kind: type[Query[Any] | Report]) -> Handler:
+    handler.__name__ = f"{verb}_{kind.path.rpartition('/')[2].replace('-', '_')}"
+    handler.__doc__ = kind.__doc__
+    return handler
+
+
+def _monitor(answer: Callable[[], Answer]) -> Callable[[Request], Response]:
+    def respond(request: Request) -> Response:
+        status, content_type, content = answer()
+        return Response(content, status, media_type=content_type)
+
+    return respond
 
 
 def _answered(answer: AnswerRecord) -> Response:
@@ -136,6 +173,8 @@ def build_app(handlers: Handlers, pool: str) -> FastAPI:
         )
     document = description.document(app)
     app.add_route("/openapi.json", lambda request: json_response(document))
+    for path, answer in ROUTES.items():
+        app.add_route(path, _monitor(answer))
     return app
 
 
@@ -155,6 +194,11 @@ def _routes(handlers: Handlers, description: Description) -> list[tuple[str, str
         ("GET", protocol.APP_STATES, handlers.follow_app_states, operation(StreamParameters, changes)),
         ("GET", protocol.LOGS, handlers.get_logs, operation(LogParameters, output)),
         ("GET", "/v1/whoami", handlers.whoami, operation(None, {200: content("The caller.", Identity)})),
+        ("GET", "/v1/status", handlers.get_status, operation(None, {200: content("The status.", Status)})),
+        *(
+            ("GET", kind.path, handlers.reporter(kind), operation(kind, {200: content("The answer.", kind.reply)}))
+            for kind in REPORTS
+        ),
         *(
             ("GET", kind.path, handlers.lister(kind), operation(kind, {200: content("A page.", page[kind.item])}))
             for kind in QUERIES

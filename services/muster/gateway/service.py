@@ -4,26 +4,32 @@ import asyncio
 import logging
 import socket
 import ssl
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import aclosing, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 import uvicorn
+from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from muster.bus.interface import Bus
+from muster.bus.interface import Bus, BusError
 from muster.client.lookup import ViewReader
 from muster.gateway.answers import Answers
 from muster.gateway.connection import HEAD_BYTES, Connection
 from muster.gateway.door import Seats
 from muster.gateway.feed import Feed
-from muster.gateway.intake import Intake
+from muster.gateway.health import SERVICE, STREAMS, Measured, Watch
+from muster.gateway.intake import Intake, LogHead
+from muster.gateway.invitation import Invitation
 from muster.gateway.listener import listen, tls_context, url_of
+from muster.gateway.porch import Porch
 from muster.gateway.routes import Handlers, build_app
 from muster.gateway.settings import GatewaySettings, Limits
 from muster.gateway.tokens import TokenStore
 from muster.link.logs import LogSource
+from muster.telemetry.metrics import showing
+from muster.telemetry.readiness import Dependency
 
 logger = logging.getLogger(__name__)
 
@@ -40,39 +46,52 @@ async def run_gateway(
     settings: GatewaySettings,
     tokens: TokenStore | None = None,
     ready: Callable[[str], object] = lambda url: None,
+    invite: Callable[[str], object] | None = None,
 ) -> None:
-    """Serve until cancelled. `ready` is told the URL once requests are taken. `tokens` overrides the settings'."""
+    """Serve until cancelled. `ready` is told the URL once requests are taken. `tokens` overrides the settings'.
+
+    `invite` is told a link that signs in to the dashboard, and a new one after each use. Without it there is none.
+    """
     tokens = tokens or TokenStore(settings.tokens)
     tokens.check_private()
     tls, limits = tls_context(settings), settings.limits
-    with listen(settings) as listener:
+    async with AsyncExitStack() as exits:
+        listener = exits.enter_context(listen(settings))
+        bus_state, views_state = (exits.enter_context(Dependency(SERVICE, name, bus.pool)) for name in ("bus", "views"))
         answers, feed = Answers(bus, limits.remembered_answers), Feed(bus, limits.remembered_change_bytes)
-        await answers.start()
-        await feed.start()
-        async with aclosing(ViewReader(views_url, bus.pool, limits.catch_up_seconds)) as views:
-            handlers = Handlers(
-                intake=Intake(bus, answers, views, limits),
-                feed=feed,
-                views=views,
-                logs=logs,
-                tokens=tokens,
-                streams=Seats("streams", limits.streams_per_user, limits.streams),
-                limits=limits,
-            )
-            async with _serving(build_app(handlers, bus.pool), listener, tls, limits):
-                logger.info("pool %s is served at %s", bus.pool, url := url_of(listener, settings))
-                try:
-                    ready(url)
-                    await _follow(answers, feed)
-                finally:
-                    handlers.stopping = True
-                    answers.dismiss()
+        for start in (answers.start, feed.start):
+            await bus_state.retry(start, on=BusError)
+        views = await exits.enter_async_context(aclosing(ViewReader(views_url, bus.pool, limits.catch_up_seconds)))
+        head, streams = LogHead(bus), Seats("streams", limits.streams_per_user, limits.streams)
+        watch, intake = Watch(head, views, limits.watch_seconds), Intake(bus, answers, views, head, limits)
+        handlers = Handlers(
+            intake=intake, feed=feed, views=views, watch=watch, logs=logs, tokens=tokens, streams=streams, limits=limits
+        )
+        url = url_of(listener, settings)
+        invitation = Invitation(url, tokens, invite) if invite else None
+        await exits.enter_async_context(_serving(_site(handlers, bus.pool, invitation), listener, tls, limits))
+        exits.enter_context(showing(STREAMS, lambda: streams.count, bus.pool))
+        logger.info("pool %s is served at %s", bus.pool, url)
+        try:
+            if invitation:
+                invitation.renew()
+            ready(url)
+            await _together(answers.follow(), feed.follow(), watch.on_bus(bus_state), watch.on_views(views_state))
+        finally:
+            handlers.stopping = True
+            answers.dismiss()
 
 
-async def _follow(answers: Answers, feed: Feed) -> None:
+def _site(handlers: Handlers, pool: str, invitation: Invitation | None) -> ASGIApp:
+    app = build_app(handlers, pool)
+    paths = {route.path for route in app.routes if isinstance(route, Route)}
+    return Measured(Porch(app, invitation, handlers.limits), pool, paths)
+
+
+async def _together(*work: Coroutine[Any, Any, None]) -> None:
     async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(answers.follow())
-        tasks.create_task(feed.follow())
+        for each in work:
+            tasks.create_task(each)
 
 
 class _Server(uvicorn.Server):

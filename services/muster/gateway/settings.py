@@ -16,6 +16,7 @@ class Limits:
     """At one time, streams among them."""
     streams: int = 1_000
     streams_per_user: int = 64
+    costly_reads: int = 2
     inputs_per_second: float = 200
     """For each user. Every input stays in the log for ever."""
     input_burst_seconds: float = 10
@@ -25,6 +26,8 @@ class Limits:
     stall_seconds: float = 30
     """How long a stream waits for a reader who takes nothing."""
     keep_alive_seconds: float = 15
+    watch_seconds: float = 2
+    """The pause between two looks at whether the bus and the views answer."""
     remembered_answers: int = 100_000
     remembered_change_bytes: int = 16 * 2**20
     log_bytes: int = 256 * 1024

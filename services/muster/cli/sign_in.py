@@ -1,0 +1,37 @@
+"""Telling the person who started a gateway how to open its dashboard."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from muster.cli.options import note
+
+
+def print_link(link: str) -> None:
+    """Only for a terminal."""
+    note(f"Dashboard: {link} (the link signs in once, and a new one then follows)")
+
+
+class SignInLink:
+    """The present link, which changes with each use. A terminal may show it, but a log may not: others read those."""
+
+    def __init__(self, file: Path, show: Callable[[str], object] | None = None) -> None:
+        self.link = ""
+        self._file = file
+        self._show = show
+
+    def keep(self, link: str) -> None:
+        self.link = link
+        self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # A temporary file has mode 600 from the start.
+        with tempfile.NamedTemporaryFile("w", dir=self._file.parent, delete=False) as private:
+            print(link, file=private)
+        Path(private.name).replace(self._file)
+        if self._show:
+            self._show(link)
+
+    def for_log(self) -> str:
+        return f"{self.link.partition('#')[0]} (its sign-in link is in {self._file})"
+
+    def close(self) -> None:
+        self._file.unlink(missing_ok=True)

@@ -1,0 +1,63 @@
+// Requests to the gateway. Paths are relative, so that a proxy may serve it under a prefix.
+
+import { token } from "./session.js";
+
+const PATIENCE_MS = 30_000;
+const REMEMBERED = 40;
+
+/** `code` is the gateway's, or `unreachable`. */
+export class Problem extends Error {
+  constructor(code, message) {
+    super(message);
+    this.code = code;
+  }
+}
+
+export async function request(path, params = {}, options = {}) {
+  const headers = token() ? { Authorization: `Bearer ${token()}` } : {};
+  const unreachable = new Problem("unreachable", "The gateway does not answer.");
+  const signal = AbortSignal.timeout(PATIENCE_MS);
+  const response = await fetch(address(path, params), { headers, signal, ...options }).catch(() => null);
+  if (response?.ok) return response;
+  const problem = await response?.json().catch(() => null);
+  throw problem?.code ? new Problem(problem.code, problem.message) : unreachable;
+}
+
+export async function get(path, params) {
+  return (await request(path, params)).json();
+}
+
+const answers = new Map();
+
+/** As `get`, for the views: the same question has the same answer until the next event. */
+export function read(path, params = {}) {
+  const key = address(path, params);
+  if (!answers.has(key)) {
+    if (answers.size >= REMEMBERED) answers.delete(answers.keys().next().value);
+    answers.set(key, get(path, params));
+    answers.get(key).catch(() => answers.delete(key));
+  }
+  return answers.get(key);
+}
+
+export function forgetAnswers() {
+  answers.clear();
+}
+
+/** One page of a list, where the URL has `after` or `before`. It gains the keys that lead to its neighbours. */
+export async function readPage(path, params, { after, before }, keyOf) {
+  if (before == null) {
+    const page = await read(path, { ...params, after });
+    const first = page.items.length ? keyOf(page.items[0]) : after;
+    return { ...page, previous: after == null ? null : first };
+  }
+  const page = await read(path, { ...params, after: before, descending: !params.descending });
+  if (page.next == null) return readPage(path, params, {}, keyOf);
+  return { ...page, items: page.items.toReversed(), previous: page.next, next: keyOf(page.items[0]) };
+}
+
+function address(path, params) {
+  const pairs = Object.entries(params).flatMap(([name, value]) => [value].flat().map((each) => [name, each]));
+  const query = String(new URLSearchParams(pairs.filter(([, value]) => value != null && value !== "")));
+  return query ? `${path}?${query}` : path;
+}

@@ -1,0 +1,18 @@
+// Stretches of time as bars, one lane for each thing. The tables beside them say the same in words.
+
+import { axis, stretch } from "./chart.js";
+import { duration } from "./clock.js";
+import { h } from "./dom.js";
+import { name } from "./parts.js";
+
+/** `rows` are {label, slim, bars}, and a bar is {start, end, tone, text, detail}. */
+export function lanes(label, rows, from, until, clock, { withAxis = true } = {}) {
+  function bar({ start, end, tone, text, detail }) {
+    const title = `${detail ?? text}\n${clock.format(start)}, for ${duration(end - start)}`;
+    const roomy = Math.min(end, until) - Math.max(start, from) > (until - from) / 14;
+    return h(".bar", { class: tone, title, style: stretch(start, end, from, until) }, roomy && h("span", text));
+  }
+  const lane = (row) =>
+    h(".lane", { key: row.label, class: row.slim && "slim" }, name(row.label), h(".track", row.bars.map(bar)));
+  return h(".lanes", { role: "img", "aria-label": label }, rows.map(lane), withAxis && axis(clock, from, until));
+}

@@ -1,0 +1,176 @@
+// The loop: ask where the log stands, load what the URL names, and draw it.
+
+import { Problem, forgetAnswers, get, request } from "./api.js";
+import { Clock } from "./clock.js";
+import { render } from "./dom.js";
+import * as app from "./pages/app.js";
+import * as apps from "./pages/apps.js";
+import * as node from "./pages/node.js";
+import * as nodes from "./pages/nodes.js";
+import * as plan from "./pages/plan.js";
+import * as queues from "./pages/queues.js";
+import { signInPage } from "./pages/sign-in.js";
+import { currentRoute, go, isGliding } from "./route.js";
+import { signIn, signOut, token } from "./session.js";
+import { failure, focusContent, loading, shell } from "./shell.js";
+
+const PAGES = new Map(Object.entries({ queues, apps, app, nodes, node, plan }));
+const POLL_MS = 1000;
+const REST = 3; // After a slow update it rests this many times as long, so that an open tab cannot hog the gateway.
+const LOADS = 2;
+const LAG_POLLS = 3;
+
+let state = freshState();
+let turns = 0;
+let poller;
+let passedOver = false;
+const underWay = [];
+
+/** `shown` is the outcome of the newest load that has finished, and `heads` the log's end at the last few polls. */
+function freshState(refusal = null) {
+  return { refusal, status: null, trouble: null, heads: [], shown: null, subject: null };
+}
+
+/** What a page is about. While only the rest of the URL changes, the old content stays until the new has come. */
+function subjectOf({ page, params }) {
+  return `${page} ${PAGES.get(page)?.subject?.(params) ?? ""}`;
+}
+
+async function poll() {
+  const [session, began] = [state, performance.now()];
+  clearTimeout(poller);
+  if (!token()) return draw();
+  if (!document.hidden || !state.status) await update(session);
+  if (session !== state) return;
+  clearTimeout(poller);
+  poller = setTimeout(poll, Math.min(Math.max(POLL_MS, REST * (performance.now() - began)), 10 * POLL_MS));
+}
+
+async function update(session) {
+  const status = await get("v1/status").catch((problem) => problem);
+  if (session !== state) return;
+  if (status.code === "unauthenticated") return restart("That token is unknown here, or no longer valid.");
+  state.trouble = status instanceof Error ? status : null;
+  if (state.trouble) return draw();
+  if (status.position.seq !== state.status?.position.seq) forgetAnswers();
+  state.status = status;
+  state.heads = [...state.heads, status.headSeq].slice(-LAG_POLLS);
+  await load();
+}
+
+/** A slider can ask faster than a large pool answers. Those in between are passed over, and the last is loaded. */
+async function load() {
+  const subject = subjectOf(currentRoute());
+  if (underWay.filter((each) => each === subject).length >= LOADS) {
+    passedOver = true;
+    return draw();
+  }
+  underWay.push(subject);
+  await loadRoute().finally(() => underWay.splice(underWay.indexOf(subject), 1));
+  if (passedOver) {
+    passedOver = false;
+    load();
+  }
+}
+
+async function loadRoute() {
+  const [session, turn, route, address] = [state, ++turns, currentRoute(), location.hash];
+  if (!state.status) return draw();
+  const outcome = { turn, route, address, subject: subjectOf(route) };
+  draw();
+  try {
+    if (!PAGES.has(route.page)) throw new Problem("notFound", "There is no such page.");
+    outcome.data = await PAGES.get(route.page).load({ ...route, clock: new Clock(state.status, route.at) });
+  } catch (problem) {
+    if (!(problem instanceof Problem)) console.error(problem);
+    outcome.problem = problem;
+  }
+  const overtaken = session !== state || turn < state.shown?.turn || outcome.subject !== subjectOf(currentRoute());
+  if (overtaken) return;
+  const passing = ["unreachable", "unavailable"].includes(outcome.problem?.code);
+  if (passing && state.shown?.data && state.shown.address === address) state.trouble = outcome.problem;
+  else state.shown = outcome;
+  draw();
+}
+
+function draw() {
+  const root = document.getElementById("root");
+  if (!token()) {
+    document.title = "Sign in · Muster";
+    return render(
+      root,
+      signInPage(state.refusal, (value, remember) => restart(null, value, remember)),
+    );
+  }
+  if (isGliding()) return; // The control is ahead of the URL, and must not be pulled back.
+  const route = currentRoute();
+  const page = PAGES.get(route.page);
+  const shown = state.shown?.subject === subjectOf(route) ? state.shown : null;
+  const frame = {
+    status: state.status,
+    clock: state.status && new Clock(state.status, route.at),
+    section: page?.section ?? route.page,
+    trouble: shown?.data && state.trouble,
+    behind: lag(),
+    busy: shown?.address !== location.hash,
+    onSignOut: () => restart(),
+  };
+  document.title = shown?.data ? `${page.title(shown.data)} · Muster` : "Muster";
+  render(root, shell(frame, content(page, shown)));
+}
+
+function content(page, shown) {
+  if (shown?.data) return page.view(shown.data, { ...shown.route, clock: new Clock(state.status, shown.route.at) });
+  const problem = state.trouble ?? shown?.problem;
+  return problem ? failure(problem) : loading();
+}
+
+/** The views always follow a moment later, so only a lasting gap counts. Null if the bus does not answer. */
+function lag() {
+  const { heads, status } = state;
+  if (heads.length < LAG_POLLS) return 0;
+  if (heads.every((head) => head === null)) return null;
+  return heads[0] > status.position.seq ? Math.max(...heads) - status.position.seq : 0;
+}
+
+function restart(refusal = null, value = null, remember = false) {
+  if (value) signIn(value, { remember });
+  else signOut();
+  forgetAnswers();
+  state = freshState(refusal);
+  draw();
+  poll();
+}
+
+/** The code of a sign-in link leaves the address bar first. It is good for one use, so the history keeps no secret. */
+async function followInvitation(code) {
+  go({ code: null }, { replace: true });
+  try {
+    const granted = await (await request("dashboard/sign-in", {}, { method: "POST", body: code })).json();
+    restart(null, granted.token, true);
+  } catch (problem) {
+    if (!token()) restart(problem.message);
+    else poll();
+  }
+}
+
+function navigated() {
+  const route = currentRoute();
+  if (route.params.code) return followInvitation(route.params.code);
+  const moved = state.subject !== null && state.subject !== subjectOf(route);
+  state.subject = subjectOf(route);
+  load();
+  if (moved) {
+    scrollTo(0, 0);
+    focusContent();
+  }
+}
+
+addEventListener("navigated", navigated);
+addEventListener("hashchange", () => {
+  if (document.activeElement.matches("input[type=text], input[type=search]")) focusContent(); // Or it keeps its old text.
+  navigated();
+});
+addEventListener("redraw", draw);
+if (!currentRoute().params.code) poll();
+navigated();

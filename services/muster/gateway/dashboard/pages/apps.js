@@ -1,0 +1,107 @@
+// The applications, newest first.
+
+import { readPage } from "../api.js";
+import { duration } from "../clock.js";
+import { h } from "../dom.js";
+import { counted, number } from "../format.js";
+import {
+  appBadge,
+  appLink,
+  card,
+  heading,
+  listFilter,
+  message,
+  momentLink,
+  name,
+  none,
+  pager,
+  queueLink,
+  table,
+  textFilter,
+} from "../parts.js";
+import { currentRoute, link } from "../route.js";
+
+const LIVE = ["New", "Accepted", "Starting", "Running", "Waiting", "Resuming", "Failing"];
+const ENDED = ["Completed", "Killed", "Rejected", "Failed"];
+const GROUPS = new Map([
+  ["live", LIVE],
+  ["ended", ENDED],
+]);
+const STATES = [
+  ["", "Any"],
+  ["live", "All live"],
+  ["ended", "All ended"],
+  ...[...LIVE, ...ENDED].map((state) => [state, state]),
+];
+
+export const title = () => "Applications";
+
+export function load({ params, at }) {
+  const { search, user, state } = params;
+  const queue = params.queue && (/^root(\.|$)/i.test(params.queue) ? params.queue : `root.${params.queue}`);
+  const query = {
+    at,
+    search,
+    user,
+    queue,
+    state: GROUPS.get(state) ?? state,
+    count: true,
+    descending: true,
+    limit: 50,
+  };
+  return readPage("v1/apps", query, params, (app) => app.submission);
+}
+
+export function view(page, { clock }) {
+  const { params } = currentRoute(); // The fields follow the URL at once, and not only when the list has come.
+  const filters = h(
+    ".filters",
+    { role: "search" },
+    textFilter("Name", "search", params, "Any part of it"),
+    listFilter("State", "state", STATES, params.state),
+    textFilter("Queue", "queue", params, "With those below it"),
+    textFilter("User", "user", params, "Exact name"),
+  );
+  const list = page.items.length
+    ? table("Applications", columns(clock), page.items, (app) => ({ key: app.submission }))
+    : empty(params);
+  return [
+    heading("Applications"),
+    card(null, null, filters, list, page.total > 0 && pager(page, counted(page.total, "application"))),
+  ];
+}
+
+function columns(clock) {
+  const count = (field) => (app) => (app[field] ? number(app[field]) : none());
+  return [
+    ["Application", (app) => [appLink(app), why(app)], "lead"],
+    ["State", appBadge],
+    ["Queue", (app) => queueLink(app.queue)],
+    ["User", (app) => name(app.user)],
+    ["Placed", count("allocated"), "figure"],
+    ["Waiting", count("pending"), "figure"],
+    ["Preempted", count("preempted"), "figure"],
+    ["Submitted", (app) => momentLink(clock, app.submittedAt), "figure"],
+    ["Age", (app) => duration((app.endedAt ?? clock.moment) - app.submittedAt), "figure"],
+  ];
+}
+
+function why(app) {
+  const reason = Object.values(app.waiting)[0] ?? app.rejection;
+  return reason && h("p.aside", reason);
+}
+
+function empty(params) {
+  if (["search", "state", "queue", "user", "after"].some((filter) => params[filter])) {
+    return message(
+      "No application matches",
+      "Nothing fits these filters at this moment.",
+      h("a", { href: link("apps") }, "Clear the filters"),
+    );
+  }
+  return message("No applications yet", [
+    "Nothing had been submitted by this moment. Start a job with ",
+    h("code", "muster run"),
+    ".",
+  ]);
+}

@@ -1,0 +1,121 @@
+// The nodes, each with its GPUs.
+
+import { read, readPage } from "../api.js";
+import { h } from "../dom.js";
+import { DEVICE, GPU, amountOf, counted, number, percent, quantity, resourceName, resourcesOf } from "../format.js";
+import {
+  badge,
+  card,
+  heading,
+  message,
+  meter,
+  nodeLink,
+  none,
+  pager,
+  resourceTiles,
+  table,
+  textFilter,
+  tile,
+} from "../parts.js";
+import { currentRoute } from "../route.js";
+
+export const title = () => "Nodes";
+
+export async function load({ params, at }) {
+  const query = { at, search: params.search, count: true, limit: 50 };
+  const [summary, page] = await Promise.all([
+    read("v1/summary", { at }),
+    readPage("v1/nodes", query, params, ({ node }) => node),
+  ]);
+  return { summary, page };
+}
+
+export function view({ summary, page }) {
+  if (!summary.nodes) {
+    const advice = [
+      "The pool has no nodes at this moment. ",
+      h("code", "muster agent"),
+      " adds the machine that it runs on.",
+    ];
+    return [heading("Nodes"), card(null, null, message("No nodes", advice))];
+  }
+  const hasGpus = Object.hasOwn(summary.capacity, GPU);
+  const columns = [
+    ["Node", ({ node }) => nodeLink(node)],
+    ["Status", status],
+    hasGpus && ["GPUs", gpuCells],
+    ...resourcesOf(summary.capacity)
+      .filter((resource) => resource !== GPU)
+      .slice(0, 3)
+      .map(useColumn),
+    ["Members", ({ allocations }) => (allocations ? number(allocations) : none()), "figure"],
+  ];
+  const filters = h(
+    ".filters",
+    { role: "search" },
+    textFilter("Name", "search", currentRoute().params, "Any part of it"),
+    hasGpus && gpuLegend(),
+  );
+  const list = page.items.length
+    ? table("Nodes", columns, page.items, ({ node }) => ({ key: node }))
+    : message("No node matches", "No name has that text in it.");
+  return [
+    heading("Nodes"),
+    tiles(summary),
+    card(null, null, filters, list, page.total > 0 && pager(page, counted(page.total, "node"))),
+  ];
+}
+
+export function status({ cordoned, responsive }) {
+  return [
+    !responsive && badge("Unresponsive"),
+    cordoned && badge("Cordoned"),
+    responsive && !cordoned && badge("Ready"),
+  ];
+}
+
+/** The thousandths taken of each GPU. */
+export function gpusOf({ capacity, devices }) {
+  const count = Math.max(Math.ceil(amountOf(capacity, GPU) / DEVICE), devices.findLastIndex(Boolean) + 1);
+  return Array.from({ length: count }, (_, device) => devices[device] ?? 0);
+}
+
+function tiles({ nodes, cordoned, unresponsive, allocated, capacity }) {
+  const closed = [
+    cordoned && `${number(cordoned)} cordoned`,
+    unresponsive && `${number(unresponsive)} unresponsive`,
+  ].filter(Boolean);
+  return h(
+    ".tiles",
+    resourceTiles(allocated, capacity, 3),
+    tile("Nodes", number(nodes), "", h("span.foot", closed.join(", ") || "All are ready")),
+  );
+}
+
+function gpuCells(node) {
+  const gpus = gpusOf(node);
+  if (!gpus.length) return none();
+  const label = `${quantity(GPU, amountOf(node.allocated, GPU))} of ${gpus.length}`;
+  const cell = (taken, device) =>
+    h("i.gpu", {
+      class: taken % DEVICE && "shared",
+      title: `GPU ${device}: ${taken / 10}% taken`,
+      style: { "--taken": percent(taken / DEVICE) },
+    });
+  return h(".beside", h(".gpus", { "aria-hidden": "true" }, gpus.map(cell)), h("span.faint", label));
+}
+
+function useColumn(resource) {
+  function cell({ allocated, capacity }) {
+    const [used, whole] = [amountOf(allocated, resource), amountOf(capacity, resource)];
+    return whole
+      ? h(".beside", meter(used, whole), h("span.faint", `${quantity(resource, used)} of ${quantity(resource, whole)}`))
+      : none();
+  }
+  return [resourceName(resource), cell];
+}
+
+function gpuLegend() {
+  const key = (label, taken, kind) => h("span.key", h("i.gpu", { class: kind, style: { "--taken": taken } }), label);
+  return h(".legend", key("Taken", "100%"), key("Partly taken", "50%", "shared"), key("Free", "0%"));
+}

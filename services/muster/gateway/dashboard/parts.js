@@ -1,0 +1,163 @@
+// The pieces that pages are made of.
+
+import { h } from "./dom.js";
+import { amountOf, percent, quantity, resourceName, resourcesOf, sentence } from "./format.js";
+import { glide, go, here, link } from "./route.js";
+
+export const FIRST_PAGE = { after: null, before: null };
+
+const TONES = {
+  good: ["Running", "Starting", "Active", "Ready"],
+  warn: ["New", "Accepted", "Resuming", "Releasing", "Cordoned"],
+  bad: ["Failing", "Failed", "Rejected", "Refused", "Dropped", "Unresponsive", "Preempted"],
+  info: ["Waiting", "Allocated", "Booked"],
+};
+
+export function toneOf(state) {
+  return Object.keys(TONES).find((tone) => TONES[tone].includes(state)) ?? "calm";
+}
+
+export function badge(state, tone = toneOf(state)) {
+  return h("span.badge", { class: tone }, state);
+}
+
+/** A Completed application may have failed, which is what its owner wants to know. */
+export function appBadge({ state, result }) {
+  return state === "Completed" && result !== "succeeded"
+    ? badge(`Completed, ${result}`, result === "failed" ? "bad" : "calm")
+    : badge(state);
+}
+
+/** Someone's own text. It is set apart, so that right-to-left marks in it cannot turn its neighbours round. */
+export function name(text, href) {
+  return href ? h("a.name", { href, title: text }, h("bdi", text)) : h("bdi.name", { title: text }, text);
+}
+
+export const appLink = ({ app, submission }) => name(app, link("app", { submission }));
+export const nodeLink = (node) => name(node, link("node", { node }));
+export const queueLink = (queue) => (queue ? name(queue, link("queues", { queue })) : none());
+export const none = () => h("span.faint", "–");
+
+export function momentLink(clock, time) {
+  return h("a.moment", { href: here({ at: time }), title: `Go to ${clock.exact(time)}` }, clock.brief(time));
+}
+
+export function heading(title, ...beside) {
+  return h(".heading", h("h1", title), beside);
+}
+
+export function card(title, tools, ...content) {
+  return h("section.card", title && h("header", h("h2", title), tools && h(".tools", tools)), content);
+}
+
+export function message(title, text, ...more) {
+  return h(".message", h("h2", title), h("p", text), more);
+}
+
+/** A message of the gateway's, which marks commands with backticks. */
+export function prose(text) {
+  return `${sentence(text)}.`
+    .replace(/([.?])\.$/, "$1")
+    .split("`")
+    .map((part, place) => (place % 2 ? h("code", part) : part));
+}
+
+export function facts(pairs) {
+  return h(
+    "dl.facts",
+    pairs.filter(Boolean).map(([term, value]) => h("div", { key: term }, h("dt", term), h("dd", value))),
+  );
+}
+
+/** `columns` are [heading, cell of a row, class]; `rowProps` gives at least each row's key. */
+export function table(label, columns, rows, rowProps) {
+  columns = columns.filter(Boolean);
+  const head = h(
+    "tr",
+    columns.map(([title, , kind]) => h("th", { scope: "col", class: kind }, title)),
+  );
+  const line = (row) =>
+    h(
+      "tr",
+      rowProps(row),
+      columns.map(([, cell, kind]) => h("td", { class: kind }, cell(row))),
+    );
+  return h(".scroller", h("table", { "aria-label": label }, h("thead", head), h("tbody", rows.map(line))));
+}
+
+export function pager({ previous, next }, summary) {
+  // A button that is only marked as disabled keeps the focus when the last page comes.
+  const step = (label, key, changes) =>
+    h(
+      "button",
+      { type: "button", "aria-disabled": String(key == null), onclick: () => key == null || go(changes) },
+      label,
+    );
+  const steps = [
+    step("Previous", previous, { after: null, before: previous }),
+    step("Next", next, { after: next, before: null }),
+  ];
+  return h("footer.pager", h("span", summary), (previous != null || next != null) && h(".tools", steps));
+}
+
+/** One of a few values of a parameter of the URL. `options` are [value, label]. */
+export function choice(label, parameter, options, chosen) {
+  const option = ([value, text]) =>
+    h("a", { key: text, href: here({ [parameter]: value }), "aria-current": value === chosen && "true" }, text);
+  return h(".choice", { role: "group", "aria-label": label }, options.map(option));
+}
+
+export function resourceChoice(resources, chosen) {
+  return choice(
+    "Resource",
+    "resource",
+    resources.map((resource) => [resource, resourceName(resource)]),
+    chosen,
+  );
+}
+
+export function textFilter(label, parameter, params, placeholder) {
+  const oninput = ({ target }) => glide({ [parameter]: target.value.trim(), ...FIRST_PAGE });
+  const field = { type: "search", maxlength: 253, spellcheck: "false", autocomplete: "off" };
+  return h(
+    "label.field",
+    h("span", label),
+    h("input", { ...field, placeholder, value: params[parameter] ?? "", oninput }),
+  );
+}
+
+export function listFilter(label, parameter, options, chosen) {
+  const onchange = ({ target }) => go({ [parameter]: target.value, ...FIRST_PAGE });
+  const list = options.map(([value, text]) => h("option", { key: value, value }, text));
+  return h("label.field", h("span", label), h("select", { "aria-label": label, value: chosen ?? "", onchange }, list));
+}
+
+/** `keys` are labels by the class that colours them. */
+export function legend(keys) {
+  return h(
+    ".legend",
+    Object.entries(keys).map(([kind, label]) => h("span.key", h("i", { class: kind }), label)),
+  );
+}
+
+export function meter(used, whole) {
+  return h(".meter", { "aria-hidden": "true" }, h(".fill", { style: { width: percent(used / whole) } }));
+}
+
+export function tile(label, figure, note, below) {
+  return h(".tile", { key: label }, h("span.label", label), h("p", h("b", figure), " ", h("span", note)), below);
+}
+
+export function resourceTiles(allocated, capacity, most = Infinity) {
+  return resourcesOf(capacity)
+    .slice(0, most)
+    .map((resource) => {
+      const [used, whole] = [amountOf(allocated, resource), capacity[resource]];
+      return tile(
+        resourceName(resource),
+        quantity(resource, used),
+        `of ${quantity(resource, whole)}`,
+        meter(used, whole),
+      );
+    });
+}
