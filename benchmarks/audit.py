@@ -2,7 +2,7 @@
 
     python benchmarks/audit.py [--events N] [--keep FOLDER]
 
-The log is a simulation's: jobs of three teams arrive faster than the nodes can run them, so they wait and are preempted.
+The log is a simulation of three teams whose jobs come faster than the nodes run them, so they wait and are preempted.
 Commands are timed whole, from the start of Python to its exit, as the median of five runs.
 """
 

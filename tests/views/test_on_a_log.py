@@ -108,10 +108,10 @@ def sum_over_events(entries, by, since, until):
 
     def advance(to):
         if (span := min(to, until) - max(clock, since)) > 0:
-            for placement, (submission, ask_id, node) in placed.items():
+            for placement, (submission, ask_id, host) in placed.items():
                 app = apps[submission]
                 groups = {"queue": queues[submission], "user": app.user, "app": app.app, "tag": app.tags.get(key)}
-                charges[groups.get(by, attributes[node].get(key)), placement, ask_id] += span
+                charges[groups.get(by, attributes[host].get(key)), placement, ask_id] += span
         return to
 
     for _, now, _, event in entries:

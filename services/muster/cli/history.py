@@ -16,8 +16,8 @@ from muster.model.base import MusterError, shorten
 from muster.model.queues import qualified
 
 if TYPE_CHECKING:
+    from muster.cli.auditors import Auditor
     from muster.views.history import Happening, Sender, Subject
-    from muster.views.queries import Views
 
 ROWS = 100
 MOST_ROWS = 100_000
@@ -58,15 +58,14 @@ def history(
 
     NAME alone is looked for among those four, in that order.
     """
-    from muster.cli.reading import reading_views
+    from muster.cli.auditors import auditing
 
     if since is not None and until is not None and since > until:
         raise click.UsageError("--from is later than --until.")
     candidates = _candidates(name, named)
-    with reading_views(connection) as source:
-        views = source.views
-        subject, name = _first_known(views, candidates)
-        found = list(islice(_entries(views, subject, name, since, until, limit + 1), limit + 1))
+    with auditing(connection) as auditor:
+        subject, name = _first_known(auditor, candidates)
+        found = list(islice(_entries(auditor, subject, name, since, until, limit + 1), limit + 1))
     entries = sorted(found[:limit], key=lambda each: each.entry)
     if as_json:
         print_json({subject: name, "history": msgspec.to_builtins(entries), "more": len(found) > limit})
@@ -90,24 +89,24 @@ def _candidates(name: str | None, named: dict[str, str | None]) -> list[tuple["S
     return typed or given
 
 
-def _first_known(views: "Views", candidates: list[tuple["Subject", str]]) -> tuple["Subject", str]:
+def _first_known(auditor: "Auditor", candidates: list[tuple["Subject", str]]) -> tuple["Subject", str]:
     for subject, typed in candidates:
         name = qualified(typed) if subject == "queue" else typed
-        if next(_entries(views, subject, name, None, None, 1), None):
+        if next(_entries(auditor, subject, name, None, None, 1), None):
             return subject, name
     kind = subject if len(candidates) == 1 else "app, node, queue or user"
-    raise MusterError(f"the log of pool {views.position.pool} names no {kind} {shorten(typed)!r}")
+    raise MusterError(f"the pool's log names no {kind} {shorten(typed)!r}")
 
 
 def _entries(
-    views: "Views", subject: "Subject", name: str, since: int | None, until: int | None, wanted: int
+    auditor: "Auditor", subject: "Subject", name: str, since: int | None, until: int | None, wanted: int
 ) -> Iterator["Happening"]:
-    from muster.views.history import history
-    from muster.views.queries import PAGE_ROWS, Paging
+    from muster.client.queries import PAGE_ITEMS
+    from muster.views.queries import Paging
 
-    paging: Paging | None = Paging(min(wanted, PAGE_ROWS), descending=since is None)
+    paging: Paging | None = Paging(min(wanted, PAGE_ITEMS), descending=since is None)
     while paging:
-        page = history(views, subject, name, paging, since, until)
+        page = auditor.history(subject, name, paging, since, until)
         yield from page.rows
         paging = page.next
 

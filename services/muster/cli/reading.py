@@ -40,8 +40,6 @@ class Source(NamedTuple):
 @contextmanager
 def reading_views(connection: Connection) -> Iterator[Source]:
     """Views that the user names are read as they stand: they have a projector, and may not be ours to write."""
-    if connection.gateway:
-        raise MusterError("this command reads the views, and cannot go through a gateway: give --bus or --views")
     own = None if connection.bus or connection.views else find_site(None, connection.pool, connection.prefix)
     bus, pool, prefix = (own.bus, own.pool, own.prefix) if own else connection.site
     url = connection.views or default_views_url(bus, pool, prefix)

@@ -54,18 +54,16 @@ class Line(NamedTuple):
 @json_option
 def usage(by: str, since: int | None, until: int | None, as_csv: bool, connection: Connection, as_json: bool) -> None:
     """Add up resource-hours from placement to release, with placeholders and work lost to preemption apart."""
-    from muster.cli.reading import reading_views
-    from muster.views import usage as adding
+    from muster.cli.auditors import auditing
+    from muster.views.usage import Grouping, summed
 
     if as_csv and as_json:
         raise click.UsageError("Give --csv or --json, not both.")
     if since is not None and until is not None and since > until:
         raise click.UsageError("--from is later than --until.")
-    grouping = adding.Grouping.parse(by)
-    with reading_views(connection) as source:
-        end, span = source.known_until(until), source.views.span()
-        start = min(span.first if span else 0, end) if since is None else since
-        groups = adding.usage(source.views, grouping, start, end)
+    Grouping.parse(by)  # Before the views are caught up, which may take long.
+    with auditing(connection) as auditor:
+        start, end, groups = auditor.usage(by, since, until)
     if until is not None and end < until:
         note(f"The interval is not over: this counts up to {moment(end)}.")
     end = max(start, end)
@@ -75,7 +73,7 @@ def usage(by: str, since: int | None, until: int | None, as_csv: bool, connectio
     elif as_csv:
         _print_csv(by, lines)
     else:
-        _print_table(by, f"from {moment(start)} until {moment(end)}", lines, adding.summed(groups.values()))
+        _print_table(by, f"from {moment(start)} until {moment(end)}", lines, summed(groups.values()))
 
 
 def _lines(group: "Group", used: "Usage") -> Iterator[Line]:

@@ -37,11 +37,10 @@ WIDEST = 120
 @json_option
 def why(app: str, at: int | None, submission: int | None, connection: Connection, as_json: bool) -> None:
     """Explain why an application waits or waited, what would unblock it, who preempted it, and how it ended."""
-    from muster.cli.reading import reading_views
-    from muster.views import why as explaining
+    from muster.cli.auditors import auditing
 
-    with reading_views(connection) as source:
-        answer = explaining.why(source.views, app, source.known_until(at), submission)
+    with auditing(connection) as auditor:
+        answer = auditor.why(app, at, submission)
     if as_json:
         print_json(msgspec.to_builtins(answer))
     else:

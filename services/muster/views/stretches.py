@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, or_, select, union_all
+from sqlalchemy import func, select, union_all
 
 from muster.model.details import WaitReason
 from muster.views.queries import Views
@@ -48,11 +48,10 @@ def _continues(before: Stretch, after: Stretch) -> bool:
 def _pieces(views: Views, ask_ids: Sequence[int], at: int) -> list[Stretch]:
     """The reason with which each stay began, and each change during it. A busy line has far more rows than those."""
     stay, given = LINE_STAYS.c, LINE_REASONS.c
-    during = or_(stay.left_seq.is_(None), given.seq < stay.left_seq)
-    which: list[ColumnElement[bool]] = [
-        given.seq == stay.joined_seq,
-        (given.changed == True) & (given.seq > stay.joined_seq) & during,  # noqa: E712
-    ]
+    other = LINE_REASONS.table.alias().c
+    during = (other.seq > stay.joined_seq, other.seq < func.coalesce(stay.left_seq, views.position.seq + 1))
+    changes = select(other.seq).where(other.changed, other.line == stay.line, *during).correlate(LINE_STAYS.table)
+    which = (given.seq == stay.joined_seq, given.seq.in_(changes))
     query = union_all(
         *(
             select(stay.ask_id, given.seq, given.time, given.reason, stay.joined_seq, stay.left_at)

@@ -1,0 +1,91 @@
+"""What why, history and usage ask, answered from the views or by a gateway."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+
+import msgspec
+
+from muster.cli.connection import Connection
+from muster.cli.reading import Source, reading_views
+from muster.client import records
+from muster.views.history import Happening, Subject, history
+from muster.views.queries import Page, Paging
+from muster.views.usage import Group, Grouping, Usage, usage
+from muster.views.why import Why, why
+
+if TYPE_CHECKING:
+    from muster.client.over_http import HttpTransport
+
+T = TypeVar("T")
+
+
+class Account(NamedTuple):
+    """Usage over the part of an interval that has passed."""
+
+    since: int
+    until: int
+    groups: dict[Group, Usage]
+
+
+class FromViews:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._views = source.views
+
+    def why(self, app: str, at: int | None, submission: int | None) -> Why:
+        return why(self._views, app, self._source.known_until(at), submission)
+
+    def history(
+        self, subject: Subject, name: str, paging: Paging, since: int | None, until: int | None
+    ) -> Page[Happening]:
+        return history(self._views, subject, name, paging, since, until)
+
+    def usage(self, by: str, since: int | None, until: int | None) -> Account:
+        end, span = self._source.known_until(until), self._views.span()
+        start = min(span.first if span else 0, end) if since is None else since
+        return Account(start, end, usage(self._views, Grouping.parse(by), start, end))
+
+
+class FromGateway:
+    def __init__(self, transport: "HttpTransport", runner: asyncio.Runner) -> None:
+        self._transport = transport
+        self._runner = runner
+
+    def why(self, app: str, at: int | None, submission: int | None) -> Why:
+        return self._get("/v1/why", Why, app=app, at=at, submission=submission)
+
+    def history(
+        self, subject: Subject, name: str, paging: Paging, since: int | None, until: int | None
+    ) -> Page[Happening]:
+        which = {"subject": subject, "name": name, "since": since, "at": until}
+        page = self._get("/v1/history", records.Page[Happening], **which, **vars(paging))
+        return Page(page.items, None if page.next is None else Paging(paging.limit, page.next, paging.descending))
+
+    def usage(self, by: str, since: int | None, until: int | None) -> Account:
+        report = self._get("/v1/usage", dict[str, Any], by=by, since=since, until=until)
+        groups = {each["group"]: msgspec.convert(each, Usage) for each in report["groups"]}
+        return Account(report["since"], report["until"], groups)
+
+    def _get(self, path: str, reply: type[T], **parameters: object) -> T:
+        response = self._runner.run(self._transport._send("GET", path, parameters))
+        return self._transport._decode(response, reply)
+
+
+Auditor = FromViews | FromGateway
+
+
+@contextmanager
+def auditing(connection: Connection) -> Iterator[Auditor]:
+    """Only a gateway that is named is asked. The views of one's own `muster up` are at hand."""
+    if not connection.gateway:
+        with reading_views(connection) as source:
+            yield FromViews(source)
+        return
+    transport = cast("HttpTransport", connection.to_gateway())
+    with asyncio.Runner() as runner:
+        try:
+            yield FromGateway(transport, runner)
+        finally:
+            runner.run(transport.close())
