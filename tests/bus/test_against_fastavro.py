@@ -1,6 +1,7 @@
 """The readers and writers that are made for each class agree with fastavro, on good bytes and on damaged ones."""
 
 import random
+from hashlib import sha256
 
 import msgspec
 import pytest
@@ -8,9 +9,9 @@ import pytest
 from muster.bus.avro.reading import UNUSUAL, body_reader
 from muster.bus.avro.writing import body_writer, encode_long
 from muster.bus.catalog import HEADER_BYTES, Catalog, schema_folder
-from muster.bus.codec import decode_event, encode_event
+from muster.bus.codec import decode_event, encode_chain, encode_event
 from muster.bus.records import AnswerRecord, AppStateRecord, Envelope
-from muster.model.events import EVENT_TYPES, AsksWaiting, MembersStarted, NodeRemoved, TimerFired
+from muster.model.events import EVENT_TYPES, AsksWaiting, Entry, MembersStarted, NodeRemoved, TimerFired
 from tests.bus.samples import sample
 
 FASTAVRO = Catalog(schema_folder())
@@ -72,3 +73,20 @@ def test_an_array_in_several_blocks_is_left_to_fastavro():
     payload = encode_event(event)
     assert payload[HEADER_BYTES:].startswith(b"\0\4\2\4\0")
     assert decode_event(payload[:HEADER_BYTES] + b"\0\2\2\2\4\0" + payload[HEADER_BYTES + 5 :]) == event
+
+
+def test_numbers_that_count_up():
+    started = sample(MembersStarted, random.Random(1))
+    for first in (-70, 8100, 2**20 - 70, 2**63 - 140):
+        assert_agree(msgspec.structs.replace(started, placements=list(range(first, first + 140))))
+
+
+def test_a_chain_is_a_row_of_envelopes():
+    rng, previous = random.Random(5), bytes(32)
+    entries = [Entry(seq, 10**15, 70, sample(kind, rng)) for seq, kind in enumerate(EVENT_TYPES.values(), 70)]
+    for record, (seq, time, cause, event) in zip(encode_chain(entries, previous), entries, strict=True):
+        last, body = seq == entries[-1].seq, FASTAVRO.encode(event)
+        assert record == FASTAVRO.encode(
+            Envelope(seq=seq, time=time, cause=cause, last=last, previous=previous, event=body)
+        )
+        previous = sha256(record).digest()

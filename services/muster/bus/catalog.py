@@ -73,7 +73,7 @@ class Catalog:
 
     def header(self, name: str) -> bytes:
         """What a record of the newest version begins with."""
-        return self._headers[self._newest(name)]
+        return (self._writers.get(name) or self._load_writer(name))[0]
 
     def name_of(self, payload: bytes) -> str:
         """The record that the header announces."""

@@ -1,13 +1,14 @@
 """Between the model and the bytes on each topic."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from hashlib import sha256
 from typing import TypeVar
 
 import msgspec
 
 from muster.bus.avro.reading import UNUSUAL, body_reader
-from muster.bus.avro.writing import body_writer
+from muster.bus.avro.writing import LONGS, body_writer
 from muster.bus.catalog import HEADER_BYTES, MARKER, Catalog, Undecodable, UnknownSchema, schema_folder
 from muster.bus.interface import Outgoing
 from muster.bus.records import AnswerRecord, AppStateRecord, Envelope
@@ -53,7 +54,7 @@ def decode_input(payload: bytes) -> Input | BadInput:
 
 
 def encode_event(event: Event) -> bytes:
-    payload = _encode(event)
+    payload = _writer(type(event))(event)
     if len(payload) > limits.EVENT_BYTES:
         name = type(event).__name__
         raise EventTooLarge(f"the event {name} of {len(payload):,} bytes is past the limit of {limits.EVENT_BYTES:,}")
@@ -61,22 +62,43 @@ def encode_event(event: Event) -> bytes:
 
 
 def decode_event(payload: bytes) -> Event:
-    return _decode(payload, _kind_of_event(payload[:HEADER_BYTES]))
+    return _event_decoder(payload[:HEADER_BYTES])(payload)
 
 
 @functools.cache
-def _kind_of_event(header: bytes) -> type[Event]:
+def _event_decoder(header: bytes) -> Callable[[bytes], Event]:
     if (name := _catalog.name_of(header)) not in EVENT_TYPES:
         raise Undecodable(f"the Avro record {name} is not an event")
-    return EVENT_TYPES[name]
+    return _decoder(EVENT_TYPES[name])
 
 
 def encode_envelope(envelope: Envelope) -> bytes:
     return _encode(envelope)
 
 
+def encode_chain(entries: Sequence[Entry], previous: bytes) -> list[bytes]:
+    """The envelopes of one transaction, each with the hash of the one before. It spells `Envelope` out, for speed."""
+    records, header, longs = [], _catalog.header(Envelope.__name__), LONGS
+    more, last = b"\0" + longs[len(previous)], b"\1" + longs[len(previous)]
+    for to_come, (seq, time, cause, event) in enumerate(entries, 1 - len(entries)):
+        body = encode_event(event)
+        fields = (
+            header,
+            longs[seq],
+            longs[time],
+            longs[cause],
+            more if to_come else last,
+            previous,
+            longs[len(body)],
+            body,
+        )
+        records.append(record := b"".join(fields))
+        previous = sha256(record).digest()
+    return records
+
+
 def decode_envelope(payload: bytes) -> Envelope:
-    return _decode(payload, Envelope)
+    return _decoder(Envelope)(payload)
 
 
 def encode_outputs(entries: Iterable[Entry], as_json: bool = False) -> list[Outgoing]:
@@ -84,9 +106,9 @@ def encode_outputs(entries: Iterable[Entry], as_json: bool = False) -> list[Outg
     encode = msgspec.json.encode if as_json else _encode
     outputs = []
     for seq, time, _, event in entries:
-        if isinstance(event, AppStateChanged):
+        if type(event) is AppStateChanged:
             outputs.append(Outgoing(Topic.APP_STATES, event.app.encode(), encode(_app_state(seq, time, event))))
-        elif isinstance(event, InputAnswered) and event.id is not None:
+        elif type(event) is InputAnswered and event.id is not None:
             outputs.append(Outgoing(Topic.ANSWERS, event.id.encode(), encode(_answer(seq, time, event.id, event))))
     return outputs
 
@@ -102,36 +124,39 @@ def decode_answer(payload: bytes) -> AnswerRecord:
 def _decode_output(payload: bytes, kind: type[R], topic: Topic) -> R:
     try:
         if payload.startswith(MARKER):
-            return _decode(payload, kind)
+            return _decoder(kind)(payload)
         return msgspec.json.decode(payload, type=kind)
     except (Undecodable, msgspec.DecodeError) as error:
         raise MusterError(f"a record on {topic} cannot be read: {error}") from error
 
 
 @functools.cache
-def _writer(kind: type[Record]) -> tuple[bytes, Callable[[Record], bytes]]:
-    return _catalog.header(kind.__name__), body_writer(kind)
+def _writer(kind: type[Record]) -> Callable[[Record], bytes]:
+    return body_writer(kind, _catalog.header(kind.__name__))
 
 
 def _encode(record: Record) -> bytes:
-    header, write = _writer(type(record))
-    return header + write(record)
+    return _writer(type(record))(record)
 
 
 @functools.cache
-def _reader(kind: type[R]) -> tuple[bytes, Callable[[bytes, int], tuple[R, int]]]:
-    return _catalog.header(kind.__name__), body_reader(kind)
+def _decoder(kind: type[R]) -> Callable[[bytes], R]:
+    header, read = _catalog.header(kind.__name__), body_reader(kind)
+
+    def decode(payload: bytes) -> R:
+        if payload.startswith(header):
+            try:
+                record, end = read(payload, HEADER_BYTES)
+                if end == len(payload):
+                    return record
+            except UNUSUAL:
+                pass
+        return _decode_with_fastavro(payload, kind)
+
+    return decode
 
 
-def _decode(payload: bytes, kind: type[R]) -> R:
-    header, read = _reader(kind)
-    if payload.startswith(header):
-        try:
-            record, end = read(payload, HEADER_BYTES)
-            if end == len(payload):
-                return record
-        except UNUSUAL:
-            pass  # fastavro reads it, or says what is wrong with it.
+def _decode_with_fastavro(payload: bytes, kind: type[R]) -> R:
     try:
         return msgspec.convert(_catalog.decode(payload)[1], kind)
     except msgspec.ValidationError as error:

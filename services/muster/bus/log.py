@@ -6,12 +6,11 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from muster.bus.catalog import Undecodable
-from muster.bus.codec import decode_envelope, decode_event, encode_envelope, encode_event, encode_outputs
+from muster.bus.codec import decode_envelope, decode_event, encode_chain, encode_outputs
 from muster.bus.interface import Bus, Outgoing, Stored, Writer
 from muster.bus.reading import read_last, read_topic
-from muster.bus.records import Envelope
 from muster.model.base import MusterError
-from muster.model.events import EngineStarted, Entry
+from muster.model.events import EngineStarted, Entry, make_entry
 from muster.model.topics import Topic
 from muster.version import LOG_FORMAT
 
@@ -77,7 +76,7 @@ class LogScanner:
             event = decode_event(envelope.event)
         except Undecodable as error:
             raise LogError(f"the log cannot be read at offset {record.offset}: {error}") from error
-        if isinstance(event, EngineStarted):
+        if type(event) is EngineStarted:
             self._take_over(event, record.offset)
         expected = self.position.seq + len(self.tail) - self._voided + 1
         if envelope.seq != expected:
@@ -88,7 +87,7 @@ class LogScanner:
                 "the record before it has been altered, or is of another log"
             )
         self.head = sha256(record.value).digest()
-        self.tail.append(Entry(envelope.seq, envelope.time, envelope.cause, event))
+        self.tail.append(make_entry((envelope.seq, envelope.time, envelope.cause, event)))
         if not envelope.last:
             return None
         entries = self.tail[self._voided :]
@@ -141,14 +140,7 @@ class LogWriter:
 
     def seal(self, entries: Sequence[Entry], republished: Sequence[Entry] = ()) -> Sealed:
         """Encode the next transaction. It also carries the outputs of the earlier entries in `republished`."""
-        records = []
-        head = self._head
-        for count, (seq, time, cause, event) in enumerate(entries, 1):
-            last = count == len(entries)
-            envelope = Envelope(seq=seq, time=time, cause=cause, last=last, previous=head, event=encode_event(event))
-            records.append(encode_envelope(envelope))
-            head = sha256(records[-1]).digest()
-        return Sealed(records, encode_outputs([*republished, *entries], self._json_outputs))
+        return Sealed(encode_chain(entries, self._head), encode_outputs([*republished, *entries], self._json_outputs))
 
     async def write(self, sealed: Sealed, consumed: Mapping[Topic, int]) -> None:
         await self._writer.commit(sealed.events, sealed.outputs, consumed)

@@ -56,6 +56,10 @@ class Changes:
     hold: bool = False
     configuration: bool = False
 
+    def clear(self) -> None:
+        self.asks, self.apps, self.leaves, self.nodes, self.eased, self.tagged = {}, {}, {}, {}, {}, []
+        self.fleet = self.gathering = self.hold = self.configuration = False
+
     def touch_asks(self, app: App) -> None:
         for ask in app.all_asks if app.pending or app.gang else ():
             if ask.pending:

@@ -5,6 +5,7 @@ The source is made from the model's own classes alone. It reads what `writing` w
 
 import functools
 import itertools
+import re
 import struct
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -21,15 +22,16 @@ UNUSUAL = (LookupError, ValueError, RecursionError, struct.error)
 """What a reader raises for bytes that are damaged, or valid in a way that it does not know."""
 
 
-def _long_tail(data: bytes, at: int, zigzag: int) -> tuple[int, int]:
-    """From the fourth byte on."""
-    for shift in range(21, 70, 7):
-        byte = data[at]
-        at += 1
-        zigzag |= (byte & 127) << shift
-        if byte < 128 and not zigzag >> 64:
-            return zigzag, at
-    raise ValueError("past the range of a long")
+@functools.lru_cache(maxsize=1024)
+def _long(digits: bytes) -> int:
+    """Its zigzag form. Long ones are mostly times, which come again and again."""
+    zigzag = shift = 0
+    for digit in digits:
+        zigzag |= (digit & 127) << shift
+        shift += 7
+    if not digits or zigzag >> 64:
+        raise ValueError("no long")
+    return zigzag
 
 
 def _length(data: bytes, at: int) -> tuple[int, int]:
@@ -65,7 +67,8 @@ class _SourceWriter:
 
     def __init__(self) -> None:
         self.names: dict[str, Any] = {
-            "long_tail": _long_tail,
+            "digits": re.compile(rb"[\x80-\xff]{0,9}[\0-\x7f]|").match,
+            "long": _long,
             "length": _length,
             "double": struct.Struct("<d").unpack_from,
             "body_reader": body_reader,
@@ -125,7 +128,9 @@ class _SourceWriter:
         yield "if n < 128: at += 1"
         yield "elif (second := data[at + 1]) < 128: n += second * 128 - 128; at += 2"
         yield "elif (third := data[at + 2]) < 128: n += second * 128 + third * 16384 - 16512; at += 3"
-        yield "else: n, at = long_tail(data, at + 3, n + second * 128 + third * 16384 - 2113664)"
+        yield "elif (fourth := data[at + 3]) < 128:"
+        yield "    n += second * 128 + third * 16384 + fourth * 2097152 - 2113664; at += 4"
+        yield "else: n = long(data[at:(at := digits(data, at).end())])"
         yield f"{target} = ~(n >> 1) if n & 1 else n >> 1"
 
     def _count(self, target: str) -> Lines:

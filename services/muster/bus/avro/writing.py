@@ -3,7 +3,8 @@
 import functools
 import struct
 from collections.abc import Callable, Collection, Mapping
-from operator import getitem
+from itertools import repeat
+from operator import add, getitem
 from typing import Any, Protocol
 
 from msgspec import inspect as types
@@ -12,7 +13,7 @@ from msgspec.structs import astuple
 from muster.bus.derive import bare, branches
 from muster.model.base import Record
 
-_REMEMBERED = 4096
+_REMEMBERED = 16_384
 _LONGEST_REMEMBERED = 300
 
 
@@ -56,7 +57,20 @@ def encode_long(number: int) -> bytes:
     return bytes((*digits, zigzag))
 
 
-LONGS = _Remembered(encode_long)
+class _Longs(_Remembered):
+    """Ids and offsets count up, and 64 numbers in a row differ only in their first byte, so those come together."""
+
+    _FIRST_BYTES = tuple(bytes((2 * low | 128,)) for low in range(64))
+
+    def __missing__(self, number: int) -> bytes:
+        if number < 64 or number - 1 not in self or len(self) >= _REMEMBERED:
+            return super().__missing__(number)
+        first, rest = number & ~63, encode_long(number)[1:]
+        self.update(zip(range(first, first + 64), map(add, self._FIRST_BYTES, repeat(rest)), strict=False))
+        return self[number]
+
+
+LONGS = _Longs(encode_long)
 
 
 def _encode_bytes(value: bytes) -> bytes:
@@ -74,7 +88,7 @@ _PRIMITIVES: dict[type[types.Type], _Bytes] = {
 
 
 @functools.cache
-def body_writer(kind: type[Record]) -> Callable[[Record], bytes]:
+def body_writer(kind: type[Record], header: bytes = b"") -> Callable[[Record], bytes]:
     tables: list[_Bytes] = []
 
     def write(record: Record) -> bytes:
@@ -82,7 +96,7 @@ def body_writer(kind: type[Record]) -> Callable[[Record], bytes]:
             info = types.type_info(kind)
             assert isinstance(info, types.StructType)
             tables[:] = [_table(field.type, field) for field in info.fields]
-        return b"".join(map(getitem, tables, astuple(record)))
+        return header + b"".join(map(getitem, tables, astuple(record)))
 
     return write
 

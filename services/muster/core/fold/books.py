@@ -22,10 +22,15 @@ def tally(counts: dict[Key, int], key: Key, by: int) -> None:
         del counts[key]
 
 
-def charge(quotas: Iterable[Quota], size: Amounts, times: int) -> None:
+def charge(quotas: tuple[Quota, ...], size: Amounts, times: int) -> None:
     """Enter so many members in the books, or with a negative count take them out."""
-    for quota in quotas:
-        add(quota.allocated, size, times)
+    for resource, amount in size.items():  # As `add` does, without a call for each quota.
+        amount *= times
+        for quota in quotas:
+            if total := quota.allocated.get(resource, 0) + amount:
+                quota.allocated[resource] = total
+            else:
+                del quota.allocated[resource]
 
 
 def note_ending(member: Member, times: int) -> None:

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 
-from muster.core.state import Answer, Changes, State
+from muster.core.state import Answer, State
 from muster.model import limits
 from muster.model.base import MusterError
 from muster.model.events import EngineStarted, InputAnswered, InputLossAccepted, PassEnded, TimerFired, TimerSet
@@ -46,4 +46,4 @@ def pass_ended(state: State, event: PassEnded) -> None:
     state.passed_at = state.time
     state.review_at = event.review_at
     # A scheduler has read these by now. In a replay nobody does, and they would keep ended apps alive.
-    state.changes = Changes()
+    state.changes.clear()

@@ -45,8 +45,7 @@ class Indexes:
 
     def refresh(self) -> None:
         """Catch up with the fold. Until then, the indexes show the state before the decision in hand."""
-        state = self.state
-        changes, state.changes = state.changes, Changes()
+        changes = self.state.changes
         if changes.tagged or changes.fleet:
             self._update_census(changes)
         if changes.hold:
@@ -59,6 +58,7 @@ class Indexes:
             self._update_backlog(changes)
         if changes.eased or changes.fleet or changes.gathering or changes.hold:
             self._lift(changes)
+        changes.clear()
 
     def _update_census(self, changes: Changes) -> None:
         census = self.nodes.census

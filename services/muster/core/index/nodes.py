@@ -70,7 +70,7 @@ class NodeIndex:
     def update(self, node: Node, eased: bool) -> None:
         old = self.unkept.pop(node, None)
         if old:
-            del self._order[bisect.bisect_left(self._order, old[:2])]
+            del self._order[bisect.bisect_left(self._order, old)]
         else:
             self.kept.pop(node, None)
         memory = len(self.slots) + 64
@@ -148,7 +148,7 @@ class NodeIndex:
 
     def choose(self, size: Size, time_limit: int | None, rule: Rule | None) -> tuple[Node, tuple[int, ...]] | None:
         """Where a member goes, with its devices."""
-        first = self.find(size, time_limit, rule)
+        first = self.find(size, time_limit, rule) if rule or self.kept else self._search(size, size, _START, None, 0)
         if first is None or self._state.settings.node_order != "fragmentation":
             return (first.node, first.room.choose_devices(size)) if first else None
         conditions = self._read_conditions()

@@ -122,9 +122,12 @@ class Walk:
             if branch.key:
                 del siblings[bisect.bisect_left(siblings, (branch.key,))]
             if queue.priorities or branch.children:
-                branch.priority = ordering.shown_priority(queue, self._highest_priority(branch))
-                by_priority = parent.queue.spec.policy.sort_by_priority
-                branch.key = ordering.queue_key(queue, branch.priority, branch.bases, self._state.capacity, by_priority)
+                policy = queue.spec.policy
+                priority = self._highest_priority(branch) if branch.children else max(queue.priorities)
+                if policy.priority_fence or policy.priority_offset:
+                    priority = ordering.shown_priority(queue, priority)
+                by_priority, branch.priority = parent.queue.spec.policy.sort_by_priority, priority
+                branch.key = ordering.queue_key(queue, priority, branch.bases, self._state.capacity, by_priority)
                 if parent.queue.plan:
                     branch.key = (not _is_owed_room(queue), *branch.key)
                 bisect.insort(siblings, (branch.key, branch))
@@ -134,8 +137,6 @@ class Walk:
 
     @staticmethod
     def _highest_priority(branch: Branch) -> int:
-        if not branch.children:
-            return max(branch.queue.priorities)
         if branch.queue.spec.policy.sort_by_priority and not branch.queue.plan:
             return branch.children[0][1].priority
         return max(child.priority for _, child in branch.children)
