@@ -26,8 +26,18 @@ as_avro = Catalog(schema_folder()).encode
 
 TOKEN = "0123456789abcdef"
 ASSIGNMENT = {
-    "placement": 7, "app": "a", "ask": "main", "user": "u", "queue": "root.q", "index": 0, "count": 2, "attempt": 1,
-    "size": {"vcore": 1000}, "devices": [0], "gracePeriod": 30.0, "launch": None,
+    "placement": 7,
+    "app": "a",
+    "ask": "main",
+    "user": "u",
+    "queue": "root.q",
+    "index": 0,
+    "count": 2,
+    "attempt": 1,
+    "size": {"vcore": 1000},
+    "devices": [0],
+    "gracePeriod": 30.0,
+    "launch": None,
     "gang": {"rank": 1, "worldSize": 2, "master": {"address": "n1", "port": 29500}},
 }
 LETTERS = {

@@ -18,7 +18,7 @@ PATTERN_INSTRUCTIONS = 250_000
 NODE_WEIGHT = 1_000_000_000
 
 FINDINGS = 1_000
-REPEATED_FAULTS = 20_000
+REPEATED_FAULTS = 5_000
 """Counting each time that one is met."""
-SUGGESTIONS = 20
+SUGGESTIONS = 3
 """Faults after which no near spelling is looked for among names that the file itself defines."""
