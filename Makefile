@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint schemas diagrams kafka
+.PHONY: run test lint bench chaos schemas diagrams kafka
 
 run: .venv/.installed
 	$(BIN)/muster up --demo
@@ -14,6 +14,12 @@ lint: .venv/.dev-installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/.dev-installed
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+chaos: .venv/.dev-installed
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 schemas: .venv/.installed
 	$(BIN)/python -m muster.bus.schemas

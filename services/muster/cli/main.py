@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 FAILED = 1
 INTERRUPTED = 130
 PIPE_CLOSED = 141
+COLLECTOR_THRESHOLDS = (50_000, 20, 20)
+"""Events are many and short-lived, and at Python's default threshold the collector keeps scanning for them."""
 
 
 class Listing(NamedTuple):
@@ -45,6 +47,12 @@ COMMANDS = {
     "apps": Listing("views", "Show the applications."),
     "nodes": Listing("views", "Show the nodes and what runs on them."),
     "replay": Listing("replay", "Fold the log, and show the pool as it is or was."),
+    "why": Listing("why", "Explain why a job waits, waited or was preempted."),
+    "history": Listing("history", "Show what happened to an application, node, queue or user."),
+    "usage": Listing("usage", "Add up resource-hours by queue, user, application, tag or attribute."),
+    "whatif": Listing("whatif", "Run the recorded work again under other rules."),
+    "export": Listing("export", "Write the log to a file."),
+    "pool": Listing("pool", "Create and list pools."),
     "engine": Listing("engine", "Run the service that decides."),
     "projector": Listing("projector", "Run the service that keeps the SQL views."),
     "gateway": Listing("gateway", "Run the service that speaks HTTP."),
@@ -111,8 +119,7 @@ def muster() -> None:
 
 
 def main() -> None:
-    # Events are many and short-lived, and at Python's default threshold the collector keeps scanning for them.
-    gc.set_threshold(50_000, 20, 20)
+    gc.set_threshold(*COLLECTOR_THRESHOLDS)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Any name can be printed in any locale.
     muster(prog_name="muster")

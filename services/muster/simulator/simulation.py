@@ -44,15 +44,16 @@ class Simulation:
         reports: bool = True,
         masters: Masters | None = None,
         referee: Referee | None = None,
+        keeps_outcome: bool = True,
     ) -> None:
-        """Without `reports`, the nodes say nothing but what `inputs` holds."""
+        """Without `reports`, the nodes say nothing but what `inputs` holds. An outcome grows with every job."""
         self.scheduler = scheduler or Scheduler(State(), pool)
         self._inputs = iter(inputs)
         self._next_input = next(self._inputs, None)
         self._referee = referee
         actors = (SimulatedNodes() if reports else None, masters, referee)
         self._actors: Sequence[Actor] = [actor for actor in actors if actor]
-        self._outcome = Outcome()
+        self._outcome = Outcome() if keeps_outcome else None
         self._observers = {kind: _observers_of(kind, self._actors) for kind in EVENT_TYPES.values()}
         self._acting: int | None = None
         """The earliest time at which an actor is due."""
@@ -85,6 +86,7 @@ class Simulation:
             yield self._take_batch()
 
     def outcome(self) -> dict[str, Any]:
+        assert self._outcome
         return self._outcome.render(self.scheduler.state, self._until)
 
     def _next_time(self) -> int | None:
@@ -145,8 +147,9 @@ class Simulation:
 
     def _take_batch(self) -> list[Entry]:
         batch, self._batch = self._batch, []
-        for entry in batch:
-            self._outcome.observe(entry)
+        if self._outcome:
+            for entry in batch:
+                self._outcome.observe(entry)
         return batch
 
 

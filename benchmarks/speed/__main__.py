@@ -1,0 +1,48 @@
+"""Measures Muster's speed and memory, and prints tables. Without names, every part runs."""
+
+import compileall
+import tempfile
+from pathlib import Path
+
+import click
+
+import muster
+from benchmarks.speed import live, reading, simulated, steady
+from benchmarks.speed.measure import MUSTER, Bench, heading, row, run
+
+
+def start(bench: Bench) -> None:
+    heading("Starting", ["command", "s"])
+    row("muster --help", bench._replace(peer=None, runs=9).median(lambda: run(*MUSTER, "--help"))[0].seconds)
+
+
+PARTS = {
+    part.__name__: part
+    for part in (
+        start,
+        simulated.compared,
+        simulated.features,
+        simulated.large,
+        reading.reading,
+        steady.memory,
+        live.live,
+    )
+}
+
+
+@click.command(help=__doc__)
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+@click.option("--runs", type=click.IntRange(1), default=3, show_default=True, help="Runs behind each median.")
+@click.option(
+    "--peer",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder with the workloads that YuniKorn was measured on, and the yardstick that was timed beside it.",
+)
+def main(parts: tuple[str, ...], runs: int, peer: Path | None) -> None:
+    compileall.compile_dir(Path(muster.__file__).parent, quiet=1)  # As an installation does.
+    for name in parts or PARTS:
+        with tempfile.TemporaryDirectory() as scratch:
+            PARTS[name](Bench(Path(scratch), runs, peer))
+
+
+main()

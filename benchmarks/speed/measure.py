@@ -1,0 +1,85 @@
+"""What a whole process costs, and how the figures are shown."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+MUSTER = (sys.executable, "-m", "muster")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+    output: bytes
+
+
+def run(*command: object) -> Cost:
+    with tempfile.TemporaryFile() as output:
+        began = time.perf_counter()
+        process = subprocess.Popen(list(map(str, command)), stdout=output)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = time.perf_counter() - began, os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            sys.exit(f"failed: {' '.join(map(str, command))}")
+        output.seek(0)
+        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        return Cost(seconds, usage.ru_utime + usage.ru_stime, peak / 1e6, output.read())
+
+
+@contextmanager
+def running(*command: object) -> Iterator[subprocess.Popen[bytes]]:
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+class Bench(NamedTuple):
+    scratch: Path
+    runs: int
+    peer: Path | None
+    """A folder with the peer's own workloads and its yardstick."""
+
+    def folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch)) / "new"
+
+    def median(self, measure: Callable[[], Cost]) -> tuple[Cost, float | None]:
+        """The middle run, and the median time in yardsticks. The yardstick is timed before and after each run."""
+        sticks, costs = [self._yardstick()], []
+        for _ in range(self.runs):
+            costs.append(measure())
+            sticks.append(self._yardstick())
+        middle = sorted(costs)[len(costs) // 2]
+        if not self.peer:
+            return middle, None
+        around = zip(costs, sticks, sticks[1:], strict=False)
+        return middle, statistics.median(2 * cost.seconds / (before + after) for cost, before, after in around)
+
+    def _yardstick(self) -> float:
+        return float(run(sys.executable, self.peer / "yardstick").output) if self.peer else 0
+
+
+def heading(title: str, columns: Sequence[str]) -> None:
+    print(f"\n{title}\n")
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def row(*cells: object) -> None:
+    """A row of Markdown, as soon as it is known."""
+    print("|", " | ".join(map(_shown, cells)), "|", flush=True)
+
+
+def _shown(cell: object) -> str:
+    if isinstance(cell, int | float):
+        return f"{cell:,.0f}" if isinstance(cell, int) or cell >= 100 else f"{cell:.{1 if cell >= 10 else 2}f}"
+    return "" if cell is None else str(cell)
