@@ -231,7 +231,7 @@ def test_a_job_runs_with_each_service_and_client_as_its_own_principal(broker, be
     (queues := tmp_path / "queues.yaml").write_text(json.dumps({"partitions": [{"name": "default", "queues": [root]}]}))
     with Mosquitto(tmp_path / "mqtt", ["n1"]) as mqtt:
         services = [
-            start("engine"),
+            start("engine", "--snapshot-every=10"),
             start("projector"),
             start("bridge", *mqtt.flags("muster-bridge"), "--mqtt-user=muster-bridge"),
             gateway := start("gateway", *mqtt.flags("muster-gateway"), "--mqtt-user=muster-gateway", "--port=0"),
@@ -247,6 +247,8 @@ def test_a_job_runs_with_each_service_and_client_as_its_own_principal(broker, be
         user = {"MUSTER_GATEWAY": url, "MUSTER_TOKEN": token}
         output = muster.run("run", "--name=served", "--queue=root.team", "--wait", "--", "env", env=user)
         replayed = json.loads(muster.run("replay", "--json", env=acting("auditor")).stdout)
+        become("engine")
+        until(lambda: asyncio.run(has_snapshot(broker.address())), services)
         assert [service.stop() for service in services] == [0] * 4
 
     assert [replayed["apps"][name]["result"] for name in ("direct", "served")] == ["succeeded"] * 2
@@ -264,6 +266,11 @@ def run_on_the_bus(address):
             return await anext(change.result async for change in changes if change.result)
 
     return asyncio.run(asyncio.wait_for(run(), PATIENCE))
+
+
+async def has_snapshot(address):
+    async with open_bus(address) as bus:
+        return (await bus.bounds(Topic.SNAPSHOTS))[1] > 0
 
 
 def served_at(gateway):

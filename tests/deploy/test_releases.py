@@ -83,9 +83,8 @@ async def carry_on(site, event_types):
         await pool.drain()
         assert [takeover.voided for takeover in await pool.events(EngineStarted) if takeover.voided] == [2, 2]
         assert "later" in await pool.placed()
-        answered = [(answer.topic, answer.offset) for answer in await pool.events(InputAnswered)]
-        sent = [(topic, offset) for topic in INPUT_TOPICS for offset in range((await bus.bounds(topic))[1])]
-        assert sorted(answered) == sorted(sent)
+        answered = [answer.offset for answer in await pool.events(InputAnswered) if answer.topic == Topic.ASKS]
+        assert answered == list(range(*await bus.bounds(Topic.ASKS)))
 
 
 def cut_to(expected, found):

@@ -1,14 +1,15 @@
 """muster pool create, and muster pool list."""
 
 import asyncio
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from muster.bus.connect import _servers, embedded_folder, exported_file, open_bus
+from muster.bus.embedded import list_embedded
 from muster.bus.kafka.access import Plan, Role, as_script, plan_pool
 from muster.bus.kafka.layout import REPLICAS, TOPICS
+from muster.bus.site import Site
 from muster.cli.options import (
     bus_option,
     bus_options,
@@ -103,7 +104,7 @@ def list_(as_json: bool, bus: str, prefix: str) -> None:
     """List the pools, each with the topics of it that you may see."""
     _check_place(bus, "default", prefix)
     if folder := embedded_folder(bus):
-        pools = [(name, list(TOPICS), 1) for name in _embedded_pools(folder, prefix)]
+        pools = [(name, list(TOPICS), 1) for name in list_embedded(folder, prefix)]
     else:
         from muster.bus.kafka.pools import describe_pools
 
@@ -124,7 +125,7 @@ async def _create(address: str, pool: str, prefix: str, replicas: int | None) ->
         return await create_pool(_cluster(address, pool, prefix), replicas)
     if replicas not in (None, 1):
         raise MusterError("an embedded bus is one file, so --replicas needs --bus kafka://host:port")
-    existed = pool in _embedded_pools(folder, prefix)
+    existed = pool in list_embedded(folder, prefix)
     async with open_bus(address, pool, prefix):
         return [] if existed else list(TOPICS), []
 
@@ -144,7 +145,7 @@ def _one_for_each_role(principals: tuple[tuple[Role, str], ...]) -> dict[Role, s
 
 
 def _check_place(address: str, pool: str, prefix: str) -> None:
-    open_bus(address, pool, prefix)  # It checks them at once, and opens nothing until it is entered.
+    Site(address, prefix).check(pool)
     if file := exported_file(address):
         raise MusterError(f"{file} is a file, and pools are in a folder or on Kafka")
 
@@ -153,8 +154,3 @@ def _cluster(address: str, pool: str, prefix: str) -> "Cluster":
     from muster.bus.kafka.cluster import Cluster
 
     return Cluster(_servers(address), pool, prefix)
-
-
-def _embedded_pools(folder: Path, prefix: str) -> list[str]:
-    names = (path.stem.removeprefix(f"{prefix}.") for path in folder.glob(f"{prefix}.*.sqlite"))
-    return sorted(name for name in names if "." not in name)
