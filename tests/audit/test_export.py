@@ -30,7 +30,7 @@ from tests.audit.logs import (
     with_event,
 )
 from tests.conftest import Site
-from tests.engine.pool import Pool, job
+from tests.engine.pool import Pool, finish, job
 
 
 def verification(file, status=0):
@@ -218,14 +218,14 @@ def test_a_restored_pool_has_the_same_bytes_and_an_engine_carries_on(live_record
 
     async def carry_on():
         async with site.open() as bus:
-            await (pool := Pool(bus)).send(job("after", "root.research"))
+            await (pool := Pool(bus)).send(finish("d"), job("after", "root.research"))
             with pytest.raises(MusterError, match="--accept-input-loss"):
                 await pool.drain()
             await pool.drain(accept_input_loss=True)
 
     asyncio.run(carry_on())
     outcome = run_json("replay", "--expect-head", restored["head"], *site.flags)
-    assert (outcome["apps"]["a"]["result"], outcome["apps"]["after"]["allocated"]) == ("succeeded", 1)
+    assert (outcome["apps"]["d"]["result"], outcome["apps"]["after"]["allocated"]) == ("succeeded", 1)
 
 
 def test_a_restore_goes_on_where_it_was_interrupted(records, embedded_site, tmp_path):

@@ -163,8 +163,9 @@ def test_until_ends_both_runs(whatif):
     assert changes(result, "wait") == {"b": (0, None)}
 
 
-def test_a_live_log_is_no_different_with_nothing_changed(whatif, live_records):
-    result = whatif(live_records)
+def test_a_live_log_is_no_different_with_nothing_changed(whatif, live_records, tmp_path):
+    result = whatif(live_records, "--report", tmp_path / "report.html")
+    assert ">2 min<" in (tmp_path / "report.html").read_text(), "the charts begin with the log, and not in 1970"
     assert (result["overall"]["jobs"], result["changedJobs"]) == (6, [])
 
 

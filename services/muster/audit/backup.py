@@ -1,11 +1,13 @@
 """The log's stored bytes, out to a file and back into a pool."""
 
 from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from hashlib import sha256
 from typing import NamedTuple
 
 from muster.audit.reading import Advance
+from muster.bus.catalog import Undecodable
+from muster.bus.codec import decode_envelope
 from muster.bus.interface import Bus, Stored
 from muster.bus.log import LogScanner
 from muster.bus.reading import read_last, read_topic
@@ -17,7 +19,7 @@ from muster.model.topics import INPUT_TOPICS, Topic
 class Copied(NamedTuple):
     records: int
     head: str | None
-    """The hash of the last of them."""
+    """The hash of the last that ends a transaction."""
 
 
 class Restored(NamedTuple):
@@ -42,9 +44,17 @@ async def copy_out(bus: Bus, write: Callable[[bytes], None], advance: Advance) -
         async for records in batches:
             for record in records:
                 write(record.value)
-            count, head = count + len(records), sha256(records[-1].value).hexdigest()
+            count, head = count + len(records), _last_head(records) or head
             advance(records[-1].offset)
     return Copied(count, head)
+
+
+def _last_head(records: list[Stored]) -> str | None:
+    for record in reversed(records):
+        with suppress(Undecodable):
+            if decode_envelope(record.value).last:
+                return sha256(record.value).hexdigest()
+    return None
 
 
 async def restore(source: Bus, target: Bus, advance: Advance) -> Restored:

@@ -53,7 +53,7 @@ def export(
     if file and as_json:
         print_json(copied._asdict())
     elif file:
-        note(f"Wrote {counted(copied.records, 'event')} to {file}. The last has the hash {copied.head}.")
+        note(f"Wrote {counted(copied.records, 'event')} to {file}. Head: {copied.head or 'none'}")
 
 
 async def _export(file: Path | None, as_avro: bool, address: str, pool: str, prefix: str) -> backup.Copied:

@@ -55,7 +55,7 @@ def whatif(
     """Run a pool's recorded work again, with its recorded run times, and show who gains and who loses."""
     if start is not None and end is not None and start > end:
         raise click.UsageError("--from is after --until.")
-    changes = Changes(queues and valid_queues(queues), None if nodes is None else _cluster(nodes))
+    changes = Changes(valid_queues(queues) if queues else None, None if nodes is None else _cluster(nodes))
     charts = None
     if report:
         from muster.simulator.whatif.report import Charted, write_whatif_report
@@ -64,7 +64,7 @@ def whatif(
         charts = Charted(), Charted()
     trial = WhatIf(pool, changes, Span(start, end), charts)
     findings = asyncio.run(_run(trial, Span(start, end), bus, pool, prefix))
-    label = " on ".join(filter(None, (queues and queues.name, nodes and Path(nodes).name))) or "nothing changed"
+    label = _label(queues, nodes)
     if report and charts:  # First, since the reader of stdout may go away.
         sides = zip(("as recorded", f"with {label}"), charts, trial.outcomes(), strict=True)
         results = {name: chart.result(outcome, findings.end) for name, chart, outcome in sides}
@@ -75,6 +75,13 @@ def whatif(
         _print(findings, f"Pool {pool} with {label}")
     if report:
         note(f"The report is in {report}.")
+
+
+def _label(queues: Path | None, nodes: str | None) -> str:
+    names = [queues.name] if queues else []
+    if nodes is not None:
+        names.append(nodes if cluster.is_spelling(nodes) else Path(nodes).name)
+    return " on ".join(names) or "nothing changed"
 
 
 def _cluster(text: str) -> list[NodeAdd]:

@@ -40,7 +40,7 @@ class Books:
         except Exception as error:
             message = f"the books balanced after event {self._counted_at}, and no longer do: {_words(error)}"
             raise Fault(state.seq, "invariant", message) from error
-        live = sum(map(len, (state.nodes, state.queues, state.apps, state.asks, state.members, state.bookings)))
+        live = len(state.nodes) + len(state.queues) + len(state.apps) + len(state.asks) + len(state.members)
         self.recounts, self._counted_at, self._due = self.recounts + 1, state.seq, state.seq + EVENTS_PER_THING * live
 
 

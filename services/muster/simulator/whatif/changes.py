@@ -11,7 +11,7 @@ from muster.model.inputs import ConfigSet, Input, NodeAdd, NodeCordon, NodeRemov
 from muster.simulator.whatif.agenda import Agenda
 from muster.simulator.whatif.script import FIRST, Fixed, Turn
 
-ACTOR = "whatif"
+ACTOR = "muster whatif"
 
 _BEFORE_ALL = Turn(0, -1)
 

@@ -60,6 +60,7 @@ class WhatIf:
         self._end: int | None = None
         self._scheduler = _Resumable(State(), pool)
         self._summary = Summary()
+        self._simulation: Simulation
 
     async def read(self, bus: Bus, advance: Advance) -> Script:
         """What follows the span is read too, for the run times of what had not ended by then."""
@@ -90,6 +91,7 @@ class WhatIf:
         script, state = self._script, self._scheduler.state
         recalled = self._events_before_start
         world, referee = World(script, self._scheduler, recalled), self._referee()
+        # It has no place for other actors than masters, and needs no more of them than an actor offers.
         self._simulation = Simulation(
             [], scheduler=self._scheduler, reports=False, masters=cast("Masters", world), referee=referee
         )

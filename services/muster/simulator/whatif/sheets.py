@@ -24,7 +24,7 @@ _COLUMNS: tuple[tuple[str, str, Callable[[Any], str]], ...] = (
     ("Mean wait", "meanWait", span_words),
     ("p95 wait", "p95Wait", span_words),
     ("Preempted", "preempted", count),
-    ("Lost work", "lostToPreemption", work),
+    ("Lost work", "lostToPreemption", lambda lost: work(lost) if lost else "0"),
     ("Rejected", "rejected", count),
     ("Never run", "neverRun", count),
 )
