@@ -70,7 +70,11 @@ def gateway(folder: Path) -> Iterator[str]:
 
 
 def milliseconds(page: Page, address: str) -> float:
-    return statistics.median(page.evaluate(VISIT, f"#/{address}&visit={visit}") for visit in range(REPEATS))
+    def visit() -> float:
+        page.evaluate(VISIT, "#/queues?queue=none")  # The page keeps its last chart.
+        return page.evaluate(VISIT, f"#/{address}")
+
+    return statistics.median(visit() for _ in range(REPEATS))
 
 
 def measure(url: str, token: str) -> None:

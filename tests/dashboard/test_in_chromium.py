@@ -224,7 +224,7 @@ async def test_a_late_answer_does_not_replace_a_newer_one(visit):
         await page.get_by_label("Name").fill("train")
         await expect(page.locator("tbody .lead")).to_have_text(["train"])
         await page.evaluate(
-            "new MutationObserver(() => { window.stale ||= document.querySelector('tbody').innerText.includes('sweep') })"
+            "new MutationObserver(() => { window.stale ||= document.body.innerText.includes('sweep') })"
             ".observe(document.body, {subtree: true, childList: true})"
         )
         await late.continue_()

@@ -106,7 +106,7 @@ def queue_levels(views: Views, queue: str, resource: str, start: int, end: int, 
         select(func.min(change.time), func.max(change.time), *highest).group_by(change.slice)
     ).all()
     before = views.connection.scalar(select(func.max(time)).where(own, time <= start))
-    exact = select(QUEUE_USAGE.table).where(own, time.in_([before or 0, *(last for _, last, *_ in peaks)]))
+    exact = select(QUEUE_USAGE.table).where(own, time.in_([before or 0, *(peak[1] for peak in peaks)]))
     levels = {row.time: _level(row, resource, start) for row in views.all(QUEUE_USAGE, exact)}
     for first, last, allocated, pending, guaranteed in peaks:
         peak = Level(first, round(allocated or 0), round(pending or 0), round(guaranteed or 0), levels[last].max)

@@ -11,8 +11,9 @@ let pointed = null;
 /**
  * Each of `points` holds from its `time` until the next. Each of `series` is {label, kind, of(point)}, where `of` may
  * give null for a gap, and `drawn` stands in for it in the picture. One that is `loose` does not stretch the scale far.
+ * `exact` is the point of the moment itself, since one of `points` may be the peak of a slice.
  */
-export function chart({ label, resource, points, series, from, until, clock, ahead = false }) {
+export function chart({ label, resource, points, series, exact, from, until, clock, ahead = false }) {
   const levels = scale(resource, points, series);
   const top = levels.at(-1);
   const along = (time) => (time - from) / (until - from);
@@ -21,8 +22,11 @@ export function chart({ label, resource, points, series, from, until, clock, ahe
     y: (amount) => SIDE * (1 - Math.min(amount / top, 1.1)),
   };
   const read = pointed === null ? clock.moment : timeAlong(from, until, pointed);
-  const point = points.findLast(({ time }) => time <= read);
-  const drawing = series.toReversed().map((each) => paths(points, each, place));
+  const point = (pointed === null && exact) || points.findLast(({ time }) => time <= read);
+  const outlines = series.map((each) => outline(points, each, place)).toReversed();
+  const drawing = ["area", "line"].map((layer) =>
+    outlines.map((each) => h("path", { class: `${layer} ${each.kind}`, d: each[layer] })),
+  );
   return h(
     "figure.chart",
     h(
@@ -119,7 +123,7 @@ function scale(resource, points, series) {
   return Array.from({ length: Math.ceil(most / step) + 1 }, (_, count) => count * step);
 }
 
-function paths(points, { kind, of, drawn = of }, { x, y }) {
+function outline(points, { kind, of, drawn = of }, { x, y }) {
   let [line, area, open] = ["", `M0 ${SIDE}`, false];
   points.forEach((point, index) => {
     const amount = drawn(point);
@@ -130,10 +134,5 @@ function paths(points, { kind, of, drawn = of }, { x, y }) {
     area += `H${left}V${height}`;
     open = amount !== null;
   });
-  return h(
-    "g",
-    { key: kind, class: kind },
-    h("path.area", { d: `${area}H${SIDE}V${SIDE}Z` }),
-    h("path.line", { d: line }),
-  );
+  return { kind, line, area: `${area}H${SIDE}V${SIDE}Z` };
 }

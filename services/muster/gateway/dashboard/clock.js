@@ -14,12 +14,13 @@ const TICKS = [
   [DAY, 1, 2, 7, 14, 30, 90, 365],
 ].flatMap(([unit, ...counts]) => counts.map((count) => count * unit));
 
-/** The log's span, and the moment in it that is shown. `at` is null while the page is live. */
+/** The log's span, and the moment in it that is shown. `last` is the latest event's time, and `at` null if live. */
 export class Clock {
   constructor(status, at) {
     this.simulated = status.firstTime != null && status.firstTime < SIMULATED_BEFORE;
     this.end = this.simulated ? status.position.time : Math.max(status.now, status.position.time);
     this.start = status.firstTime ?? this.end;
+    this.last = status.position.time;
     this.at = at;
     this.moment = at ?? this.end;
   }

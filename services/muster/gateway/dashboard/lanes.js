@@ -9,8 +9,7 @@ import { name } from "./parts.js";
 export function lanes(label, rows, from, until, clock, { withAxis = true } = {}) {
   function bar({ start, end, tone, text, detail }) {
     const title = `${detail ?? text}\n${clock.format(start)}, for ${duration(end - start)}`;
-    const roomy = Math.min(end, until) - Math.max(start, from) > (until - from) / 14;
-    return h(".bar", { class: tone, title, style: stretch(start, end, from, until) }, roomy && h("span", text));
+    return h(".bar", { class: tone, title, style: stretch(start, end, from, until) }, text && h("span", text));
   }
   const lane = (row) =>
     h(".lane", { key: row.label, class: row.slim && "slim" }, name(row.label), h(".track", row.bars.map(bar)));

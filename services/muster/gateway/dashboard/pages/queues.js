@@ -23,6 +23,7 @@ import {
 import { here, link } from "../route.js";
 
 const ROWS = 100;
+const PARTS = 16;
 const RANGES = { "10m": 10 * MINUTE, "1h": HOUR, "6h": 6 * HOUR, "1d": DAY, "7d": 7 * DAY, "30d": 30 * DAY };
 const KEYS = { used: "In use", borrowed: "Above guarantee", "guaranteed upright": "Guarantee", "max upright": "Max" };
 const SERIES = [
@@ -38,6 +39,8 @@ const SERIES = [
   { label: "Max", kind: "max", of: (point) => point.max },
 ];
 
+let settled = null;
+
 export const title = () => "Queues";
 
 export async function load({ params, at, clock }) {
@@ -48,10 +51,29 @@ export async function load({ params, at, clock }) {
   );
   const [queue, resource] = [params.queue ?? "root", params.resource ?? resources[0] ?? "vcore"];
   const [from, until] = shownSpan(clock, amountOf(RANGES, params.range, null));
-  // A start that is rounded, and no end, keep the question the same for as long as the log does not grow.
-  const start = from === clock.start ? from : from - (from % (10 * SECOND));
-  const points = await read("v1/queue-chart", { queue, resource, start, end: until < clock.end ? until : null });
+  const points = await pointsOf({ queue, resource }, from, until, clock);
   return { summary, queues, resources, queue, resource, points, from, until };
+}
+
+/**
+ * The past never changes, so most of a chart is fetched once, and an update asks only for its last part. The bounds are
+ * rounded so that they stay the same for a while.
+ */
+async function pointsOf(which, from, until, { start: first, last }) {
+  const grain = 2 ** Math.floor(Math.log2((until - from) / PARTS));
+  const floor = (time) => Math.max(first, time - (time % grain));
+  const [start, split] = [floor(from), floor(Math.max(from, Math.min(until, last) - 1))];
+  const key = JSON.stringify([which, start, split]);
+  const [body, tail] = await Promise.all([
+    split >= last
+      ? []
+      : settled?.key === key
+        ? settled.points
+        : read("v1/queue-chart", { ...which, start, end: split }),
+    read("v1/queue-chart", { ...which, start: split, end: until < last ? until : null, slices: 25 }),
+  ]);
+  if (split < last) settled = { key, points: body };
+  return [...body, ...tail];
 }
 
 /** The whole log, or a stretch of it around the moment. */
@@ -80,7 +102,7 @@ function tiles({ allocated, capacity, appsPlaced, appsWaiting }) {
   );
 }
 
-function overTime({ queue, resource, resources, points, from, until }, { params, clock }) {
+function overTime({ queues, queue, resource, resources, points, from, until }, { params, clock }) {
   const ranges = Object.keys(RANGES)
     .filter((range) => RANGES[range] < clock.end - clock.start)
     .slice(-3);
@@ -91,9 +113,22 @@ function overTime({ queue, resource, resources, points, from, until }, { params,
   ];
   const label = `${resourceName(resource)} of ${queue} over ${duration(until - from)}`;
   const picture = points.length
-    ? chart({ label, resource, points, series: SERIES, from, until, clock })
+    ? chart({ label, resource, points, series: SERIES, exact: exactPoint(queues, queue, resource), from, until, clock })
     : message("No such queue", "There was no queue of this name in this stretch of time.");
   return card([name(queue), h("span.faint", " over time")], tools, picture);
+}
+
+function exactPoint(queues, path, resource) {
+  const queue = queues.find((each) => each.queue === path);
+  const amount = (field, otherwise) => amountOf(queue[field], resource, otherwise);
+  return (
+    queue && {
+      allocated: amount("allocated"),
+      pending: amount("pending"),
+      guaranteed: amount("guaranteed"),
+      max: amount("max", null),
+    }
+  );
 }
 
 function tree({ queues, queue: chosen, resource, summary }, params) {
