@@ -20,7 +20,7 @@ ROW_LENGTH = 4 * 1024**2
 """Of a table's row, which takes many times its length once it is split into cells."""
 EXPANSION = 250
 FREE_EXPANSION_BYTES = 4 * 1024**2
-"""Past this, a gzipped file may unpack to EXPANSION times its size. Traces reach a tenth of that, and gzip 1,032."""
+"""Past this, a gzipped file may unpack to EXPANSION times its size, which real traces stay far below."""
 
 _HEAD_LENGTH = 256 * 1024
 _GZIP_MAGIC = b"\x1f\x8b"
