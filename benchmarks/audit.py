@@ -63,9 +63,11 @@ async def write_log(folder: Path, events: int) -> tuple[int, int, int]:
 
 def timed(folder: Path, command: str) -> tuple[float, float]:
     """Elapsed and CPU seconds."""
+    # An installed package has its bytecode, and a checkout may be told to keep none.
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
     began = time.perf_counter()
     arguments = [sys.executable, "-m", "muster", *command.split(), "--bus", str(folder)]
-    process = subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=environment)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
@@ -75,6 +77,7 @@ def timed(folder: Path, command: str) -> tuple[float, float]:
 
 def measure(folder: Path, wanted: int) -> None:
     events, apps, end = asyncio.run(write_log(folder, wanted))
+    timed(folder, "projector --help")
     elapsed, cpu = timed(folder, "projector --drain")
     megabytes = sum(file.stat().st_size for file in folder.glob("*.views.db*")) / 1e6
     print(f"{events:,} events, {apps:,} applications, {megabytes:,.0f} MB of views.")

@@ -21,7 +21,7 @@ _TERM = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,6})?) ?([smhdw]) ?")
 _AGO = re.compile(rf"(?:{_TERM.pattern}){{1,5}}ago")
 
 
-class Time(click.ParamType):
+class Time(click.ParamType[int]):
     """Gives microseconds on the log's clock. It reads back whatever `moment` prints."""
 
     name = "time"

@@ -1,14 +1,17 @@
 """Rows on their way to the database."""
 
+import math
+from collections.abc import Iterable, Sequence
+from enum import EnumType
 from operator import attrgetter
 from typing import Any
 
 import msgspec
-from sqlalchemy import JSON, Connection
+from sqlalchemy import JSON, Column, Connection
 
 from muster.views.database import upsert
 from muster.views.rows import Row
-from muster.views.tables import View, storable
+from muster.views.tables import View, field_kinds, storable
 
 _encode = msgspec.json.Encoder(order="deterministic").encode
 
@@ -19,6 +22,7 @@ class TableWriter:
     def __init__(self, view: View[Any]) -> None:
         self._view = view
         self._json_columns = [index for index, column in enumerate(view.c) if isinstance(column.type, JSON)]
+        self._kinds = [field_kinds(field)[0] for field in msgspec.structs.fields(view.row_type)]
         self._rows: list[tuple[Any, ...]] = []
         self._statement = ""
 
@@ -36,15 +40,32 @@ class TableWriter:
         rows, self._rows = self._rows, []
         if not rows:
             return
-        if connection.dialect.name != "sqlite":
-            rows = [tuple([storable(value) if isinstance(value, str) else value for value in row]) for row in rows]
+        convert = _for_sqlite if connection.dialect.name == "sqlite" else _for_postgresql
+        columns = map(convert, self._view.c, self._kinds, zip(*rows, strict=True))
         self._statement = self._statement or self._compile(connection)
-        connection.exec_driver_sql(self._statement, rows)
+        connection.exec_driver_sql(self._statement, list(zip(*columns, strict=True)))
 
     def _compile(self, connection: Connection) -> str:
         dialect: Any = type(connection.dialect)
         by_position = dialect(paramstyle="qmark" if connection.dialect.name == "sqlite" else "format")
         return str(upsert(connection, self._view).compile(dialect=by_position))
+
+
+def _for_sqlite(column: Column[Any], kind: object, values: Sequence[Any]) -> Iterable[object]:
+    """The driver looks for an adapter for all but plain numbers and strings, which takes longer than storing them.
+
+    SQLite stores NaN as NULL.
+    """
+    if kind is bool:
+        return map(int, values)
+    if isinstance(kind, EnumType):
+        plain = {None: math.nan, **{member: str(member) for member in kind.__members__.values()}}
+        return map(plain.get, values, values)
+    return [math.nan if value is None else value for value in values] if column.nullable else values
+
+
+def _for_postgresql(column: Column[Any], kind: object, values: Sequence[Any]) -> Iterable[object]:
+    return [value and storable(value) for value in values] if kind is str else values
 
 
 class History(TableWriter):

@@ -43,8 +43,12 @@ def _sql_type(kind: object) -> TypeEngine[Any]:
     return JSON(none_as_null=True)
 
 
+def field_kinds(field: msgspec.structs.FieldInfo) -> tuple[object, ...]:
+    return get_args(field.type) if isinstance(field.type, UnionType) else (field.type,)
+
+
 def _column(field: msgspec.structs.FieldInfo, key: Sequence[str]) -> Column[Any]:
-    kinds = get_args(field.type) if isinstance(field.type, UnionType) else (field.type,)
+    kinds = field_kinds(field)
     return Column(
         field.name, _sql_type(kinds[0]), primary_key=field.name in key, nullable=NoneType in kinds, autoincrement=False
     )
