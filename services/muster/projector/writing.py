@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from enum import EnumType
+from enum import StrEnum
 from operator import attrgetter
 from typing import Any
 
@@ -58,8 +58,8 @@ def _for_sqlite(column: Column[Any], kind: object, values: Sequence[Any]) -> Ite
     """
     if kind is bool:
         return map(int, values)
-    if isinstance(kind, EnumType):
-        plain = {None: math.nan, **{member: str(member) for member in kind.__members__.values()}}
+    if isinstance(kind, type) and issubclass(kind, StrEnum):
+        plain = {None: math.nan, **{member: str(member) for member in kind}}
         return map(plain.get, values, values)
     return [math.nan if value is None else value for value in values] if column.nullable else values
 
