@@ -4,12 +4,15 @@ import random
 import sys
 
 import pytest
+from sqlalchemy import select
+from sqlalchemy.engine.default import DefaultDialect
 
 from muster.model import limits
 from muster.projector.service import run_projector
 from muster.views.database import ViewsError
 from muster.views.errors import DatabaseDown
 from muster.views.queries import AllocationFilter, AppFilter, Paging, open_views
+from muster.views.tables import APPS
 from tests.views.projecting import jobs, write_log
 from tests.views.story import Story
 
@@ -23,6 +26,24 @@ def test_names_are_ordered_by_code_point_and_matched_by_case(views):
         assert [node.node for node in source.nodes().rows] == sorted([*names, "n1"])
         assert [node.node for node in source.nodes(Paging(2, after="Z")).rows] == ["_c", "a"]
         assert [source.count_apps(AppFilter(queue=queue)) for queue in ("root.a", "ROOT.A")] == [1, 0]
+
+
+def test_a_search_that_ignores_case_does_so_for_ascii_alone(views):
+    story = Story()
+    for name in ("Étude", "étude", "TUDOR"):
+        story.app(name)
+    with views.project(story.entries).open() as source:
+        found = {
+            text: set(source.connection.scalars(select(APPS.c.app).where(APPS.c.app.icontains(text))))
+            for text in ("ÉT", "tud")
+        }
+    assert found == {"ÉT": {"Étude"}, "tud": {"Étude", "étude", "TUDOR"}}
+
+
+def test_a_batch_takes_few_statements_however_many_rows_it_has(views, monkeypatch):
+    monkeypatch.setattr(DefaultDialect, "do_executemany", lambda *arguments: pytest.fail("a statement for each row"))
+    views.project(jobs(600))
+    assert views.sql("SELECT count(*), min(app), max(ask_id) FROM asks") == [(600, "job0", 1803)]
 
 
 def test_the_longest_names_fit_every_index(views):

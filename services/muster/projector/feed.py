@@ -12,7 +12,9 @@ from muster.bus.reading import read_range
 from muster.model.topics import Topic
 from muster.views.rows import PositionRow
 
-GATHER_SECONDS = 0.25
+Batches = AsyncGenerator[list[Transaction]]
+
+GATHER_SECONDS = 0.5
 """While catching up, a batch is what can be read in this time. The larger it is, the fewer times a row is written."""
 
 
@@ -30,11 +32,20 @@ async def is_of_log(bus: Bus, position: PositionRow) -> bool:
     return bool(last) and sha256(last[0].value).hexdigest() == position.chain
 
 
-async def backlog(bus: Bus, start: LogPosition) -> AsyncGenerator[list[Transaction]]:
+def backlog(bus: Bus, start: LogPosition) -> Batches:
     """Up to the present end of the log."""
+    return _read_ahead(_gathered(read_log(bus, start, follow=False)), None)
+
+
+def news(bus: Bus, start: LogPosition, quiet_seconds: float) -> Batches:
+    """For ever, each batch as it comes. An empty one says that the log has been quiet for `quiet_seconds`."""
+    return _read_ahead(read_log(bus, start, follow=True), quiet_seconds)
+
+
+async def _gathered(batches: Batches) -> Batches:
     gathered: list[Transaction] = []
     due = time.monotonic() + GATHER_SECONDS
-    async with aclosing(read_log(bus, start, follow=False)) as batches:
+    async with aclosing(batches):
         async for transactions in batches:
             gathered += transactions
             if time.monotonic() >= due:
@@ -44,15 +55,20 @@ async def backlog(bus: Bus, start: LogPosition) -> AsyncGenerator[list[Transacti
         yield gathered
 
 
-async def news(bus: Bus, start: LogPosition, quiet_seconds: float) -> AsyncGenerator[list[Transaction]]:
-    """For ever, each batch as it comes. An empty one says that the log has been quiet for `quiet_seconds`."""
-    async with aclosing(read_log(bus, start, follow=True)) as batches:
-        while True:
-            coming = asyncio.ensure_future(anext(batches))
-            try:
-                while not (await asyncio.wait([coming], timeout=quiet_seconds))[0]:
+async def _read_ahead(batches: Batches, quiet_seconds: float | None) -> Batches:
+    """The next batch is decoded while the database works on this one."""
+    async with aclosing(batches):
+        coming = asyncio.ensure_future(anext(batches, None))
+        try:
+            while True:
+                await asyncio.wait([coming], timeout=quiet_seconds)
+                if not coming.done():
                     yield []
-            finally:
-                coming.cancel()
-                await asyncio.gather(coming, return_exceptions=True)
-            yield coming.result()
+                elif batch := coming.result():
+                    coming = asyncio.ensure_future(anext(batches, None))
+                    yield batch
+                else:
+                    return
+        finally:
+            coming.cancel()
+            await asyncio.gather(coming, return_exceptions=True)

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextvars
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from functools import partial
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from muster.bus.interface import Bus
 from muster.bus.log import Transaction
 from muster.projector import metrics
-from muster.projector.feed import backlog, in_log, is_of_log, news
+from muster.projector.feed import Batches, backlog, in_log, is_of_log, news
 from muster.projector.store import REMEDY, Mismatch, Overtaken, Store
 from muster.views.rows import PositionRow
 
@@ -58,7 +58,7 @@ class Follower(Generic[S]):
         self._thread.shutdown(wait=False)
         await asyncio.shield(closed)
 
-    async def _commit_each(self, batches: AsyncGenerator[list[Transaction]]) -> None:
+    async def _commit_each(self, batches: Batches) -> None:
         async with aclosing(batches):
             async for transactions in batches:
                 if transactions:

@@ -6,9 +6,13 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event
 
+from muster.views.bulk import as_values, write_in_bulk
+
 LOCK_SECONDS = 30
 """How long a connection waits for another's lock."""
 WRITER_CACHE_KIB = 64 * 1024
+WAL_BYTES = 64 * 1024 * 1024
+"""What the write-ahead log shrinks back to, since a rebuild makes it as large as the views."""
 
 
 class SQLite:
@@ -22,6 +26,7 @@ class SQLite:
         # Left to itself, the driver would begin no transaction before a read or a change of tables.
         engine = create_engine(self._url, connect_args={"timeout": LOCK_SECONDS, "isolation_level": None}, **settings)
         event.listen(engine, "connect", lambda connection, _: _set_up(connection, writing))
+        write_in_bulk(engine, as_values)
         return engine
 
     def begin(self, connection: Connection, *, exclusive: bool) -> None:
@@ -41,6 +46,7 @@ def _set_up(connection: sqlite3.Connection, writing: bool) -> None:
         # A power cut may then lose the last commits, but loses their position with them, so they are made again.
         connection.execute("PRAGMA synchronous = NORMAL")
         _use_wal(connection)
+        connection.execute(f"PRAGMA journal_size_limit = {WAL_BYTES}")
         for schema in ("main", "temp"):
             connection.execute(f"PRAGMA {schema}.cache_size = -{WRITER_CACHE_KIB}")
 
