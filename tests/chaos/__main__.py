@@ -62,7 +62,7 @@ def main():
     kept = f"The services' logs are in {folder}"
     try:
         result = run_chaos(plan, folder, lambda line: print(time.strftime("%X"), line, file=sys.stderr, flush=True))
-    except (NoBroker, NoPostgres, Stuck, KeyboardInterrupt) as error:
+    except (NoBroker, NoPostgres, RuntimeError, Stuck, KeyboardInterrupt) as error:
         sys.exit(f"{str(error) or 'Interrupted'}. {kept}")
     for name, value in figures(result).items():
         print(f"| {name} | {value} |")

@@ -106,7 +106,7 @@ async def end_offsets(servers, topics):
 
 
 async def _kcat(servers, *arguments):
-    command = ["kcat", "-J", "-m", "5", "-b", servers, *arguments]
+    command = ["kcat", "-J", "-m", "15", "-b", servers, *arguments]
     done = await asyncio.to_thread(subprocess.run, command, capture_output=True)
     return {} if done.returncode else json.loads(done.stdout)
 

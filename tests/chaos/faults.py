@@ -7,7 +7,7 @@ from itertools import cycle
 from tests.broker.jars import bootstrap
 from tests.chaos.clients import partitions, topic_name
 
-PATIENCE = 180
+PATIENCE = 300
 AIMED = 0.8
 """The share of faults that hit the one at work: the owner, the leader of `events`, the projector that writes."""
 
@@ -102,6 +102,8 @@ class Brokers(Lane):
     async def recovered(self):
         """By each broker's own account, since one that has just woken still believes what it knew."""
         for broker in self.members:
+            if broker.process.poll() is not None:
+                raise Stuck(f"the broker at {broker.address} has exited")
             found = await partitions(broker.address)
             if not found or any(len(each["isrs"]) < len(self.members) for each in found.values()):
                 return False

@@ -2,6 +2,8 @@
 
 import asyncio
 import random
+import shutil
+import subprocess
 import time
 from collections import Counter
 from contextlib import ExitStack
@@ -14,15 +16,20 @@ from tests.chaos.checker.inputs import INPUT_TOPICS
 from tests.chaos.checker.records import decode
 from tests.chaos.checker.views import QUERIES
 from tests.chaos.clients import Sender, consume, end_offsets, read_topic
-from tests.chaos.faults import Brokers, Engines, Projectors, Stuck, until
+from tests.chaos.faults import PATIENCE, Brokers, Engines, Projectors, Stuck, until
 from tests.chaos.load import Load
-from tests.chaos.services import Service
+from tests.chaos.services import MUSTER, Service, environment
 from tests.postgres import Postgres
 
 OUTPUT_TOPICS = ("events", "answers", "app-states")
 TOPICS = (*INPUT_TOPICS, *OUTPUT_TOPICS)
-BROKER_SETTINGS = {"broker.session.timeout.ms": 4500, "broker.heartbeat.interval.ms": 500}
-"""Half the usual session, so that a freeze of some seconds costs a broker its partitions."""
+BROKER_SETTINGS = {
+    # Shorter than usual, so that a freeze of some seconds costs a broker its partitions.
+    "broker.session.timeout.ms": 6000,
+    "broker.heartbeat.interval.ms": 1000,
+    # On a crowded machine a broker would give up starting.
+    "initial.broker.registration.timeout.ms": PATIENCE * 1000,
+}
 
 
 @dataclass
@@ -50,7 +57,10 @@ def run_chaos(plan, folder, say=lambda line: None):
     with ExitStack() as stack:
         postgres = stack.enter_context(Postgres())
         brokers = stack.enter_context(start_cluster(3, settings=BROKER_SETTINGS))
+        for number, broker in enumerate(brokers, 1):
+            stack.callback(shutil.copy, broker.log, folder / f"broker{number}.log")
         bus = ["--bus", f"kafka://{jars.bootstrap(brokers)}"]
+        _create_pool(bus, brokers)
         snapshots = ["--snapshot-every", str(max(1000, plan.inputs // 4))]
         engines = [Service(f"engine{n}", folder, "engine", *bus, *snapshots) for n in (1, 2)]
         views = {"MUSTER_VIEWS": postgres.url}
@@ -64,6 +74,16 @@ def run_chaos(plan, folder, say=lambda line: None):
     run.result.verdict.findings[:0] = run.troubles
     run.result.seconds = time.monotonic() - began
     return run.result
+
+
+def _create_pool(bus, brokers):
+    """A cluster that has only just started may need to be asked again."""
+    for _ in range(3):
+        done = subprocess.run([*MUSTER, "pool", "create", *bus], env=environment(), capture_output=True, text=True)
+        if not done.returncode:
+            asyncio.run(until(Brokers(brokers).recovered, "every broker to know the pool"))
+            return
+    raise Stuck(f"the pool could not be created: {done.stderr.strip()}")
 
 
 class _Run:
@@ -127,8 +147,11 @@ class _Run:
     async def _hurt(self, index):
         plan, lane = self._plan, self._lanes[index]
         count = len(range(index, plan.faults, len(self._lanes)))
-        await until(lane.recovered, f"every {lane.kind} to be at work")
-        await lane.run(count, plan.inputs / plan.rate, random.Random(f"{plan.seed} {lane.kind}"), self._record)
+        try:
+            await until(lane.recovered, f"every {lane.kind} to be at work")
+            await lane.run(count, plan.inputs / plan.rate, random.Random(f"{plan.seed} {lane.kind}"), self._record)
+        except Stuck as error:
+            self.troubles.append(f"stuck: {error}")  # The rest still settles, or its inputs would seem lost.
 
     def _record(self, kind, blow, number, at_work):
         self.result.faults[kind, blow] += 1

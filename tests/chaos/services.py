@@ -10,6 +10,13 @@ import httpx
 
 from tests.mosquitto import KeptPort
 
+MUSTER = [sys.executable, "-m", "muster"]
+
+
+def environment():
+    """Without the developer's own settings."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("MUSTER_")}
+
 
 class Service:
     def __init__(self, name, folder, *arguments, env=None):
@@ -17,9 +24,8 @@ class Service:
         self.log = folder / f"{name}.log"
         self.process = None
         self._port = KeptPort()
-        self._command = [sys.executable, "-m", "muster", *arguments, "--monitor", str(self._port.number)]
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("MUSTER_")}
-        self._env = inherited | (env or {})
+        self._command = [*MUSTER, *arguments, "--monitor", str(self._port.number)]
+        self._env = environment() | (env or {})
         self._meant_to_run = False
 
     def __enter__(self):
