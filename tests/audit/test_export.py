@@ -212,7 +212,7 @@ def test_a_damaged_log_is_exported_as_it_is(records, embedded_site, tmp_path):
 
 
 def test_a_restored_pool_has_the_same_bytes_and_an_engine_carries_on(live_records, site, tmp_path):
-    restored = run_json("export", "--restore", to_file(live_records, tmp_path / "log.jsonl"), *site.flags)
+    restored = run_json("restore", to_file(live_records, tmp_path / "log.jsonl"), *site.flags)
     assert restored["missingInputs"] == ["admin", "nodes", "asks"]
     assert from_bus(site) == list(live_records)
 
@@ -229,13 +229,13 @@ def test_a_restored_pool_has_the_same_bytes_and_an_engine_carries_on(live_record
 
 
 def test_a_restore_goes_on_where_it_was_interrupted(records, embedded_site, tmp_path):
-    run("export", "--restore", to_file(records, tmp_path / "log.jsonl"), *to_bus(records[:30], embedded_site))
+    run("restore", to_file(records, tmp_path / "log.jsonl"), *to_bus(records[:30], embedded_site))
     assert from_bus(embedded_site) == list(records)
 
 
 def test_a_restore_leaves_another_log_alone(records, live_records, embedded_site, tmp_path):
     flags = to_bus(live_records, embedded_site)
-    assert "already has a log" in run("export", "--restore", to_file(records, tmp_path / "f"), *flags, status=1).stderr
+    assert "already has a log" in run("restore", to_file(records, tmp_path / "f"), *flags, status=1).stderr
     assert from_bus(embedded_site) == list(live_records)
 
 
@@ -243,5 +243,5 @@ def test_nothing_of_a_broken_chain_is_restored(records, embedded_site, tmp_path)
     altered = list(records)
     altered[asked] = with_event(records[asked := index_of(records, AskAdded, -1)], count=3)
     file = to_file(altered, tmp_path / "log.jsonl")
-    assert "hash chain breaks" in run("export", "--restore", file, *embedded_site.flags, status=1).stderr
+    assert "hash chain breaks" in run("restore", file, *embedded_site.flags, status=1).stderr
     assert from_bus(embedded_site) == []

@@ -44,11 +44,15 @@ class Usage:
         }
 
 
+Ledger = dict[tuple[str | None, str], Usage]
+"""By queue and user."""
+
+
 class Accounts:
     """Real members only: a placeholder does no work."""
 
     def __init__(self) -> None:
-        self._settled: dict[tuple[str | None, str], Usage] = defaultdict(Usage)
+        self._settled: Ledger = defaultdict(Usage)
         self.running: dict[int, tuple[JobRecord, Amounts, int]] = {}
         """By placement: its job, its size, and since when."""
         self._setbacks: dict[str, Loss] = {}
@@ -81,16 +85,24 @@ class Accounts:
             usage.preempted += len(event.placements)
             job.preempted += len(event.placements)
 
-    def grouped(self, now: int, groups: Callable[[str | None, str], Iterable[str]]) -> dict[str, Usage]:
-        """`groups` names those that a queue's and user's work counts towards."""
-        totals: dict[str, Usage] = defaultdict(Usage)
-        for (queue, user), usage in self._settled.items():
-            for group in groups(queue, user):
-                totals[group].include(usage)
+    def until(self, now: int) -> Ledger:
+        """With what running members have used so far."""
+        ledger: Ledger = defaultdict(Usage)
+        for key, usage in self._settled.items():
+            ledger[key].include(usage)
         for job, size, since in self.running.values():
-            for group in groups(job.queue, job.user):
-                add(totals[group].used, size, now - since)
-        return totals
+            if since < now:
+                add(ledger[job.queue, job.user].used, size, now - since)
+        return ledger
+
+
+def grouped(ledger: Ledger, groups: Callable[[str | None, str], Iterable[str]]) -> dict[str, Usage]:
+    """`groups` names those that a queue's and user's work counts towards."""
+    totals: dict[str, Usage] = defaultdict(Usage)
+    for (queue, user), usage in ledger.items():
+        for group in groups(queue, user):
+            totals[group].include(usage)
+    return totals
 
 
 def lineage(queue: str | None) -> Iterator[str]:

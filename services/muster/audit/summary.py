@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from muster.audit.accounts import Accounts, Usage, lineage
+from muster.audit.accounts import Accounts, Usage, grouped, lineage
 from muster.audit.integral import Integral
 from muster.audit.waits import JobRecord, makespan, waiting_figures, widest_figures
 from muster.model import events
@@ -53,12 +53,15 @@ class Summary:
         offered = self._capacity.until(now) if self._accounts.running else dict(self._offered_until_last_release())
         add(offered, self._offered_before or {}, -1)
         span = end - self.jobs[0].submitted if self.jobs else 0
+        ledger, owned = self._accounts.until(now), defaultdict(list)
+        for job in self.jobs:
+            owned[job.queue, job.user].append(job)
 
         def breakdown(groups: Callable[[str | None, str], Iterable[str]]) -> dict[str, tuple[dict[str, Any], Usage]]:
-            jobs, usage = defaultdict(list), self._accounts.grouped(now, groups)
-            for job in self.jobs:
-                for group in groups(job.queue, job.user):
-                    jobs[group].append(job)
+            jobs, usage = defaultdict(list), grouped(ledger, groups)
+            for (queue, user), theirs in owned.items():
+                for group in groups(queue, user):
+                    jobs[group] += theirs
             return {
                 name: (waiting_figures(jobs[name]) | usage[name].figures(offered), usage[name]) for name in sorted(jobs)
             }
@@ -69,7 +72,7 @@ class Summary:
             "makespan": makespan(self.jobs),
             "placements": self._placements,
             "refused": self._refused,
-            **self._accounts.grouped(now, lambda queue, user: ["all"])["all"].figures(offered),
+            **grouped(ledger, lambda queue, user: ["all"])["all"].figures(offered),
             "byQueue": {
                 queue: figures | {"guaranteeShare": self._guarantee_share(queue, usage, span)}
                 for queue, (figures, usage) in breakdown(lambda queue, user: lineage(queue)).items()

@@ -1,4 +1,4 @@
-"""muster export: the log in a file, and back from one."""
+"""muster export: the log in a file."""
 
 import asyncio
 import gzip
@@ -15,7 +15,6 @@ import click
 from muster.audit import backup
 from muster.bus.connect import open_bus
 from muster.bus.exported import avro, jsonl
-from muster.bus.exported.bus import open_exported
 from muster.cli.options import bus_options, json_option, note, option, print_json, progress
 from muster.cli.text import counted
 from muster.model.base import MusterError
@@ -32,20 +31,12 @@ _GZIP_LEVEL = 6
     type=click.Choice(["jsonl", "avro"], case_sensitive=False),
     help="By default avro for a FILE.avro, and else jsonl.",
 )
-@option("--restore", is_flag=True, help="The other way: put the log in FILE into a pool that has none.")
 @bus_options
 @json_option
-def export(
-    file: Path | None, format: str | None, restore: bool, bus: str, pool: str, prefix: str, as_json: bool
-) -> None:
+def export(file: Path | None, format: str | None, bus: str, pool: str, prefix: str, as_json: bool) -> None:
     """Write a pool's log to FILE or to stdout, gzipped if FILE ends in .gz. Audit commands read it as --bus FILE."""
     if file == Path("-"):
         file = None
-    if restore:
-        if file is None or not file.is_file():
-            raise click.UsageError("--restore needs a FILE that `muster export` has written.")
-        _show_restored(asyncio.run(_restore(file, bus, pool, prefix)), pool, as_json)
-        return
     as_avro = format == "avro" if format else bool(file and file.name.lower().removesuffix(".gz").endswith(".avro"))
     if as_avro and not file and sys.stdout.isatty():
         raise click.UsageError("Avro is not for a terminal: name a FILE.")
@@ -94,21 +85,3 @@ def _replacing(file: Path) -> Iterator[IO[bytes]]:
         Path(name).replace(file)
     finally:
         Path(name).unlink(missing_ok=True)
-
-
-async def _restore(file: Path, address: str, pool: str, prefix: str) -> backup.Restored:
-    async with open_exported(file, pool) as source, open_bus(address, pool, prefix) as target:
-        with progress("Restoring", (await source.bounds(Topic.EVENTS))[1]) as advance:
-            return await backup.restore(source, target, advance)
-
-
-def _show_restored(restored: backup.Restored, pool: str, as_json: bool) -> None:
-    if as_json:
-        print_json({"events": restored.events, "head": restored.head, "missingInputs": restored.missing_inputs})
-        return
-    click.echo(f"Pool {pool} has the log's {counted(restored.events, 'event')}.\nHead: {restored.head}")
-    if restored.missing_inputs:
-        click.echo(
-            f"Its input topics ({', '.join(restored.missing_inputs)}) are not those that the log has read, so what was "
-            "sent after the export is lost. To record that and go on: muster engine --drain --accept-input-loss"
-        )

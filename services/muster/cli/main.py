@@ -52,6 +52,7 @@ COMMANDS = {
     "usage": Listing("usage", "Add up resource-hours by queue, user, application, tag or attribute."),
     "whatif": Listing("whatif", "Run the recorded work again under other rules."),
     "export": Listing("export", "Write the log to a file."),
+    "restore": Listing("restore", "Put an exported log into a new pool."),
     "pool": Listing("pool", "Create and list pools."),
     "engine": Listing("engine", "Run the service that decides."),
     "projector": Listing("projector", "Run the service that keeps the SQL views."),

@@ -12,7 +12,6 @@ from muster.model.inputs import Input
 from muster.model.parsing import encode_json, parse_json
 from muster.model.refusals import BadInput, Delivery
 from muster.model.topics import SIMULATION
-from muster.simulator.masters import Masters
 from muster.simulator.nodes import SimulatedNodes
 from muster.simulator.referee import Referee
 from muster.simulator.submissions import STANDSTILL
@@ -42,11 +41,14 @@ class Simulation:
         *,
         scheduler: Scheduler | None = None,
         reports: bool = True,
-        masters: Masters | None = None,
+        masters: Actor | None = None,
         referee: Referee | None = None,
         keeps_outcome: bool = True,
     ) -> None:
-        """Without `reports`, the nodes say nothing but what `inputs` holds. An outcome grows with every job."""
+        """Without `reports`, the nodes say nothing but what `inputs` holds. An outcome grows with every job.
+
+        `masters` stands in for whatever submits work as the run goes on.
+        """
         self.scheduler = scheduler or Scheduler(State(), pool)
         self._inputs = iter(inputs)
         self._next_input = next(self._inputs, None)
@@ -148,8 +150,7 @@ class Simulation:
     def _take_batch(self) -> list[Entry]:
         batch, self._batch = self._batch, []
         if self._outcome:
-            for entry in batch:
-                self._outcome.observe(entry)
+            self._outcome.observe_all(batch)
         return batch
 
 

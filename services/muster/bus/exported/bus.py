@@ -51,7 +51,7 @@ class ExportedBus:
 
     def _refuse(self) -> NoReturn:
         raise MusterError(
-            f"{self._path} is an exported log, which can only be read. `muster export --restore` makes a pool of it"
+            f"{self._path} is an exported log, which can only be read. `muster restore` makes a pool of it"
         )
 
     @cached_property

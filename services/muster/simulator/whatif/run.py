@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import aclosing
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from muster.audit.outcome import Outcome
 from muster.audit.reading import Advance, Until, fold, read_entries
@@ -26,7 +26,6 @@ from muster.simulator.whatif.script import Script
 from muster.simulator.whatif.world import World
 
 if TYPE_CHECKING:
-    from muster.simulator.masters import Masters
     from muster.simulator.whatif.report import Charted
 
 LIVE_TOLERANCE = SECOND
@@ -91,10 +90,7 @@ class WhatIf:
         script, state = self._script, self._scheduler.state
         recalled = self._events_before_start
         world, referee = World(script, self._scheduler, recalled), self._referee()
-        # It has no place for other actors than masters, and needs no more of them than an actor offers.
-        self._simulation = Simulation(
-            [], scheduler=self._scheduler, reports=False, masters=cast("Masters", world), referee=referee
-        )
+        self._simulation = Simulation([], scheduler=self._scheduler, reports=False, masters=world, referee=referee)
         await self._recall(bus, recalled)
         over = {submission for submission in script.jobs if submission <= recalled} - state.submissions.keys()
         if referee:
