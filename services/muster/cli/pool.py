@@ -1,7 +1,7 @@
 """muster pool create, and muster pool list."""
 
 import asyncio
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -30,11 +30,10 @@ if TYPE_CHECKING:
 PRINCIPAL_LENGTH = 512
 
 
-class Principal(click.ParamType):
-    name = "principal"
+class Principal(click.types.StringParamType):
     envvar_list_splitter = ";"  # The name in a certificate may have spaces and commas.
 
-    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> tuple[Role, str]:
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         role, _, principal = value.partition("=")
         if role not in tuple(Role):
             self.fail(f"{shorten(role)!r} is no role: use one of {', '.join(Role)}.", param, ctx)

@@ -82,7 +82,8 @@ def _stated(error: BaseException, security: Security) -> str | None:
         if isinstance(cause, ssl.SSLError) and "ALERT" in (alert := getattr(cause, "reason", None) or ""):
             if "CERTIFICATE" in alert or "UNKNOWN_CA" in alert:
                 return "it wants a client certificate that it trusts: give --kafka-cert and --kafka-key"
-            return f"it refuses the TLS handshake ({alert})"
+            if "HANDSHAKE_FAILURE" in alert or "PROTOCOL_VERSION" in alert:  # Others also come from one that stops.
+                return f"it refuses the TLS handshake ({alert})"
         if isinstance(cause, errors.SaslAuthenticationFailed):
             return f"it refuses the {security.mechanism} login of {security.who}: the name or the password is wrong"
         if isinstance(cause, errors.IllegalSaslStateError):
