@@ -59,7 +59,8 @@ def _for_sqlite(column: Column[Any], kind: object, values: Sequence[Any]) -> Ite
     if kind is bool:
         return map(int, values)
     if isinstance(kind, type) and issubclass(kind, StrEnum):
-        plain = {None: math.nan, **{member: str(member) for member in kind}}
+        plain: dict[object, object] = {member: str(member) for member in kind}
+        plain[None] = math.nan
         return map(plain.get, values, values)
     return [math.nan if value is None else value for value in values] if column.nullable else values
 
