@@ -34,7 +34,7 @@ def open_bus(address: str | None, pool: str = "default", prefix: str = "muster")
 
     from muster.bus.kafka.bus import open_kafka  # Importing aiokafka would slow every other command down.
 
-    return open_kafka(_servers(str(address)), pool, prefix)
+    return open_kafka(kafka_servers(str(address)), pool, prefix)
 
 
 def exported_file(address: str | None) -> Path | None:
@@ -49,6 +49,10 @@ def embedded_folder(address: str | None) -> Path | None:
     """The folder that the address names; None for Kafka."""
     if not address:
         return platformdirs.user_data_path("muster", appauthor=False)
+    if "://" in address and "@" in address:  # Any other complaint would quote the address, password and all.
+        raise MusterError(
+            "a bus address holds no login: use --kafka-user and --kafka-password-file, or their variables"
+        )
     if address.startswith(KAFKA_SCHEME):
         return None
     if "://" in address or _SERVER.fullmatch(address):
@@ -56,7 +60,7 @@ def embedded_folder(address: str | None) -> Path | None:
     return Path(address).expanduser()
 
 
-def _servers(address: str) -> list[str]:
+def kafka_servers(address: str) -> list[str]:
     servers = address.removeprefix(KAFKA_SCHEME).removesuffix("/").split(",")
     for server in servers:
         match = _SERVER.fullmatch(server)

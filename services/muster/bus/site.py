@@ -3,7 +3,7 @@
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, NamedTuple
 
-from muster.bus.connect import _servers, embedded_folder, open_bus
+from muster.bus.connect import embedded_folder, kafka_servers, open_bus
 from muster.bus.election import SESSION_SECONDS, Election, hold_election
 from muster.bus.embedded import list_embedded
 from muster.bus.leases import LeaseBallot
@@ -52,4 +52,4 @@ class Site(NamedTuple):
     def _cluster(self) -> "Cluster":
         from muster.bus.kafka.cluster import Cluster
 
-        return Cluster(_servers(self.address), "", self.prefix)
+        return Cluster(kafka_servers(self.address), "", self.prefix)

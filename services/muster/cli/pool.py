@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from muster.bus.connect import _servers, embedded_folder, exported_file, open_bus
+from muster.bus.connect import embedded_folder, exported_file, kafka_servers, open_bus
 from muster.bus.embedded import list_embedded
 from muster.bus.kafka.access import Plan, Role, as_script, plan_pool
 from muster.bus.kafka.layout import REPLICAS, TOPICS
@@ -152,4 +152,4 @@ def _check_place(address: str, pool: str, prefix: str) -> None:
 def _cluster(address: str, pool: str, prefix: str) -> "Cluster":
     from muster.bus.kafka.cluster import Cluster
 
-    return Cluster(_servers(address), pool, prefix)
+    return Cluster(kafka_servers(address), pool, prefix)

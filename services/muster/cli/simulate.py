@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from muster.audit.sheets import compared_group_sheet, overall_sheet
+from muster.cli.kafka_options import kafka_options
 from muster.cli.options import (
     FILE,
     Number,
@@ -69,6 +70,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 )
 @pool_option
 @prefix_option
+@kafka_options
 def simulate(
     file: Path,
     queues: Sequence[Path],
