@@ -16,7 +16,7 @@ from muster.model.topics import Topic
 from muster.telemetry.logs import log_fields
 from muster.telemetry.readiness import Condition, Dependency
 
-DISCOVERY_SECONDS = 5.0
+DISCOVERY_SECONDS = 10.0
 
 MakeEngine = Callable[[Bus, Seat | None], Engine]
 

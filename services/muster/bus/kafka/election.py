@@ -22,6 +22,13 @@ from muster.model.base import MusterError
 from muster.model.topics import Topic
 
 ASSIGNOR = "muster-sticky"
+RETRY_SECONDS = 0.1
+
+_COORDINATOR_MOVES = (
+    errors.GroupCoordinatorNotAvailableError,
+    errors.NotCoordinatorForGroupError,
+    errors.GroupLoadInProgressError,
+)
 
 
 class Claim(msgspec.Struct, frozen=True):
@@ -48,8 +55,7 @@ def share_out(claims: Mapping[str, Claim]) -> dict[str, set[str]]:
         return min((member for member in shares if pool in claims[member].pools), key=lambda each: len(shares[each]))
 
     free = sorted({pool for claim in claims.values() for pool in claim.pools} - holders.keys())
-    # The free ones come first again, since moving one of them takes nothing from anybody.
-    pools, moved = [*free, *sorted(holders)], True
+    pools, moved = [*free, *sorted(holders)], True  # Moving a free one takes nothing from anybody, so they go first.
     for pool in free:
         holders[pool] = idlest(pool)
         shares[holders[pool]].add(pool)
@@ -155,22 +161,24 @@ class GroupBallot:
         return [topic_name(self._cluster.prefix, pool, self._topic) for pool in sorted(pools)]
 
     async def _ask(self, request: object, seconds: float) -> Any:
-        assert self._client
+        """A coordinator that is moving, or on a new cluster still being made, is no failure until time is up."""
         async with asyncio.timeout(seconds):
-            if self._coordinator is None:
-                self._coordinator = await self._find_coordinator(self._client)
-            response = await self._client.send(self._coordinator, request, group=ConnectionGroup.COORDINATION)
+            while True:
+                try:
+                    return await self._ask_once(request)
+                except _COORDINATOR_MOVES:
+                    self._coordinator = None
+                    await asyncio.sleep(RETRY_SECONDS)
+
+    async def _ask_once(self, request: object) -> Any:
+        assert self._client
+        if self._coordinator is None:
+            self._coordinator = await self._client.coordinator_lookup(CoordinationType.GROUP, self._group)
+        response = await self._client.send(self._coordinator, request, group=ConnectionGroup.COORDINATION)
         self._member = getattr(response, "member_id", None) or self._member
         if response.error_code:
             raise errors.for_code(response.error_code)
         return response
-
-    async def _find_coordinator(self, client: AIOKafkaClient) -> int:
-        """A new cluster has none until the first request for one has made it create its offsets topic."""
-        while True:
-            with suppress(errors.GroupCoordinatorNotAvailableError):
-                return int(await client.coordinator_lookup(CoordinationType.GROUP, self._group))
-            await asyncio.sleep(0.1)
 
 
 def _claim_in(metadata: bytes) -> Claim:
