@@ -7,6 +7,8 @@ run: .venv/.installed
 	$(BIN)/muster up --demo
 
 test: .venv/.dev-installed
+	@# Tests start the command hundreds of times, also where Python is told to write no bytecode.
+	$(BIN)/python -m compileall -q services
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/.dev-installed

@@ -1,5 +1,6 @@
 """The entry point. A command's module is imported only when the command runs, so that starting stays fast."""
 
+import atexit
 import contextlib
 import gc
 import importlib
@@ -121,6 +122,7 @@ def muster() -> None:
 
 def main() -> None:
     gc.set_threshold(*COLLECTOR_THRESHOLDS)
+    atexit.register(gc.freeze)  # Or leaving would begin with a search of all that the command has built.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Any name can be printed in any locale.
     muster(prog_name="muster")
