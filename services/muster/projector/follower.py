@@ -41,6 +41,9 @@ class Follower(Generic[S]):
                 f"on this bus: {REMEDY}"
             )
 
+    async def look(self) -> PositionRow | None:
+        return await self.call(self.store.look)
+
     async def catch_up(self) -> None:
         await self._commit_each(backlog(self._bus, in_log(self.position)))
 
@@ -63,7 +66,7 @@ class Follower(Generic[S]):
             async for transactions in batches:
                 if transactions:
                     await self._commit(transactions)
-                elif await self.call(self.store.look) != self.position:
+                elif await self.look() != self.position:
                     raise Overtaken
                 self._report(self.position)
 

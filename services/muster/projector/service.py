@@ -99,7 +99,7 @@ class _Projector:
     async def _stand_by(self, seconds: float, goal: int | None = None) -> bool:
         """Until the views stand still for `seconds`, or reach the offset `goal`. Returns whether they reached it."""
         before = None
-        while (position := await self._views.call(self._views.store.look)) and position != before:
+        while (position := await self._views.look()) and position != before:
             self._report(position)
             if goal is not None and position.log_offset >= goal:
                 return True
@@ -110,7 +110,7 @@ class _Projector:
     async def _resume(self) -> None:
         """Find where the views stand, after a rebuild if they need one."""
         await self._measure_log()
-        if self._told_to_rebuild and await self._views.call(self._views.store.look):
+        if self._told_to_rebuild and await self._views.look():
             await self._replace_views()
         self._told_to_rebuild = False
         try:

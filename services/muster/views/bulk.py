@@ -1,7 +1,7 @@
 """An upsert of many rows as a few statements, where the drivers would run one for each row.
 
-On PostgreSQL that saves most of the cost. On SQLite the driver also hands the interpreter's lock over at every statement,
-so beside a busy thread, such as the engine's in `muster up`, each row would wait some milliseconds.
+On PostgreSQL that saves most of the cost. On SQLite the driver also hands the interpreter's lock over at every
+statement, so beside a busy thread, such as the engine's in `muster up`, each row would wait some milliseconds.
 """
 
 import re
