@@ -9,9 +9,9 @@ from tests.chaos.checker.log import Log
 
 GPU = "nvidia.com/gpu"
 TEAMS = ("vision", "speech", "search")
-INPUTS_PER_JOB = 4.0
-INPUTS_PER_NODE = 5
-MOST_LIVE_JOBS = 2000
+INPUTS_PER_JOB = 3
+INPUTS_PER_NODE = 3
+MOST_LIVE_JOBS = 4000
 MOST_UNSENT = 2000
 TICK_SECONDS = 0.05
 CAPACITY = {"vcore": "32", "memory": "256Gi", GPU: "8"}
