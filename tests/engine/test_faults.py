@@ -9,6 +9,7 @@ from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 from muster.bus.interface import BusError, Fenced
 from muster.core.scheduler import Scheduler
 from muster.engine import service
+from muster.engine.intake import open_intake
 from muster.engine.losses import InputsLost
 from muster.model import limits
 from muster.model.base import MusterError
@@ -68,6 +69,20 @@ async def test_a_drain_gives_up_on_a_bus_that_keeps_failing(pool):
     await pool.send(node())
     with pytest.raises(BusError, match="timed out"):
         await pool.drain(FaultyBus(pool.bus, None, *[(NONE, NONE)] * service.DRAIN_ATTEMPTS))
+
+
+async def test_a_failure_to_ask_for_bounds_in_the_background_costs_no_recovery(pool, monkeypatch):
+    async def fails(topic):
+        monkeypatch.undo()
+        failed.set()
+        raise BusError("planted")
+
+    failed = asyncio.Event()
+    async with open_intake(pool.bus, {}, pool.clock) as intake:
+        monkeypatch.setattr(pool.bus, "bounds", fails)
+        assert await intake.horizon(1, wait=False) is None
+        await failed.wait()
+        assert await intake.horizon(2, wait=True) == 2
 
 
 async def test_a_second_engine_fences_the_first(pool):

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from typing import NamedTuple
 
 from muster.bus.codec import decode_input
-from muster.bus.interface import Bus, Clock, Reader
+from muster.bus.interface import Bus, BusError, Clock, Reader
 from muster.bus.reading import GLANCE_SECONDS
 from muster.bus.tasks import stop
 from muster.model.refusals import Delivery
@@ -71,6 +71,8 @@ class Intake:
         It compares offsets, so it holds whatever the broker's clock says. Without `wait`, the bus is asked for them in
         the background, so that no input's answer waits for that.
         """
+        if self._marking and self._marking.done() and isinstance(self._marking.exception(), BusError):
+            self._marking = None  # That may be long past, and puts no commit in doubt.
         if not self._awaited:
             self._marking = self._marking or asyncio.create_task(_mark(self._bus, now))
             if not (wait or self._marking.done()):
