@@ -17,11 +17,6 @@ def verdicts(tmp_path_factory):
     return {line["name"]: line["verdict"] for line in map(json.loads, output.splitlines())}
 
 
-OVERFLOWS = pytest.mark.xfail(reason="fastavro's compiled reader follows a recursive record until the stack ends")
-
-
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=OVERFLOWS) if n == "decode_event: nesting" else n for n in BOMBS]
-)
+@pytest.mark.parametrize("name", BOMBS)
 def test_a_bomb_gets_its_verdict_in_bounded_memory_and_time(verdicts, name):
     assert BOMBS[name].verdict in verdicts[name]

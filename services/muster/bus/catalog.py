@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 
 import fastavro
 import msgspec
+from fastavro._read_py import schemaless_reader as _read_in_python
 from fastavro.types import Schema
 
 from muster.model.base import Record
+from muster.model.events import EVENT_TYPES
 
 MARKER = b"\xc3\x01"
 HEADER_BYTES = len(MARKER) + 8
 INDEX = "index.json"
+_SHALLOW_BYTES = 1000
 
 
 class Undecodable(ValueError):
@@ -85,8 +88,10 @@ class Catalog:
         stream = BytesIO(payload)
         header = stream.read(HEADER_BYTES)
         name, written, newest = self._readers.get(header) or self._load_reader(header)
+        # Some events hold records that contain themselves, and the compiled reader has no limit on its depth.
+        may_be_deep = len(payload) > _SHALLOW_BYTES and name in EVENT_TYPES
         try:
-            fields = fastavro.schemaless_reader(stream, written, newest)
+            fields = (_read_in_python if may_be_deep else fastavro.schemaless_reader)(stream, written, newest)
         except Exception as error:  # fastavro reports damage as whichever error it runs into.
             raise Undecodable(f"the Avro {name} is cut short or damaged") from error
         if extra := len(payload) - stream.tell():

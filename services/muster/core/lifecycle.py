@@ -20,7 +20,8 @@ def enter(state: State, app: App, new: AppState, previous: AppState | None, reas
     timeout = STATE_TIMEOUTS.get(new)
     result, failure = _result(app, new) if new in ENDED_STATES else (None, None)
     return AppStateChanged(
-        **app.ref,
+        app=app.name,
+        submission=app.submission,
         state=new,
         previous=previous,
         reason=reason,

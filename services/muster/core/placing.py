@@ -9,38 +9,52 @@ from muster.model.details import Placed
 from muster.model.events import MembersPlaced, TimerSet
 from muster.model.states import AppState, EndReason, GangPhase, TimerKind
 
+_ACCEPTED, _STARTING = AppState.ACCEPTED, AppState.STARTING
+_PLACED = "the member is placed"
+
 
 def place(state: State, ask: Ask, node: Node, devices: tuple[int, ...], replaces: int | None = None) -> Events:
     """A member that goes elsewhere than where its placeholder is releases that afterwards."""
     app, spec = ask.app, ask.spec
     left_behind = next(iter(ask.placeholders.values()), None) if spec.task_group and replaces is None else None
-    index, attempt, _ = ask.next_member
-    confirms = node.start_timeout is not None and not spec.placeholder
+    if spec.placeholder and app.gang and not app.gang.begun:
+        yield TimerSet(kind=TimerKind.GANG, subject=app.submission, deadline=state.time + app.gang.spec.timeout)
+    yield _placed(state, ask, node, devices, left_behind.placement if left_behind else replaces)
+    if left_behind:
+        yield from release_placeholders([left_behind], EndReason.REPLACED)
+    if spec.placeholder:
+        yield from end_needless_keeps(ask, _PLACED)
+        yield from _complete_gang(state, app)
+        return
+    if ask.holds or ask.reservations or ask.claims:
+        yield from end_keeps(ask.holds.values(), _PLACED)
+        yield from end_needless_keeps(ask, _PLACED)
+    if app.state is _ACCEPTED:
+        yield from lifecycle.start(state, app, "its first member is placed")
+    elif app.state is _STARTING and app.placements > 1:
+        yield lifecycle.transition(state, app, "run", "its second member is placed")
+
+
+def _placed(state: State, ask: Ask, node: Node, devices: tuple[int, ...], replaces: int | None) -> MembersPlaced:
+    spec, (index, attempt, _) = ask.spec, ask.next_member
     member = Placed(
         placement=state.next_placement,
         index=index,
         attempt=attempt,
         node=node.name,
         devices=devices,
-        start_by=state.time + (node.start_timeout or 0) if confirms else None,
-        replaces=left_behind.placement if left_behind else replaces,
+        start_by=None if node.start_timeout is None or spec.placeholder else state.time + node.start_timeout,
+        replaces=replaces,
     )
-    if spec.placeholder and app.gang and not app.gang.begun:
-        yield TimerSet(kind=TimerKind.GANG, subject=app.submission, deadline=state.time + app.gang.spec.timeout)
-    ends_by = None if spec.time_limit is None else state.time + spec.time_limit
-    yield MembersPlaced(**ask.ref, members=[member], ends_by=ends_by)
-    if left_behind:
-        yield from release_placeholders([left_behind], EndReason.REPLACED)
-    if spec.placeholder or ask.holds or ask.reservations or ask.claims:
-        if not spec.placeholder:
-            yield from end_keeps(ask.holds.values(), "the member is placed")
-        yield from end_needless_keeps(ask, "the member is placed")
-    if spec.placeholder:
-        yield from _complete_gang(state, app)
-    elif app.state is AppState.ACCEPTED:
-        yield from lifecycle.start(state, app, "its first member is placed")
-    elif app.state is AppState.STARTING and app.placements > 1:
-        yield lifecycle.transition(state, app, "run", "its second member is placed")
+    return MembersPlaced(
+        app=spec.app,
+        submission=spec.submission,
+        ask=spec.ask,
+        ask_id=spec.ask_id,
+        placeholder=spec.placeholder,
+        members=[member],
+        ends_by=None if spec.time_limit is None else state.time + spec.time_limit,
+    )
 
 
 def end_needless_keeps(ask: Ask, reason: str) -> Events:

@@ -138,9 +138,10 @@ class Simulation:
     def _collect(self) -> bool:
         """Whether any actor has seen something."""
         seen = False
-        for entry in self.scheduler.take():
-            self._batch.append(entry)
-            for observe in self._observers[type(entry.event)]:
+        entries, observers = self.scheduler.take(), self._observers
+        self._batch += entries
+        for entry in entries:
+            for observe in observers[type(entry.event)]:
                 observe(entry)
                 seen = True
         if seen:

@@ -117,7 +117,10 @@ def app_state_changed(state: State, event: AppStateChanged) -> None:
     app = state.submissions[event.submission]
     old, new = app.state, event.state
     app.state = new
-    state.timers.set((_STATE_TIMER, app.submission), event.deadline)
+    if event.deadline is None:
+        state.timers.times.pop((_STATE_TIMER, app.submission), None)
+    else:
+        state.timers.set((_STATE_TIMER, app.submission), event.deadline)
     if new is _ACCEPTED:
         app.placements = 0
     if new is _ACCEPTED or old is _ACCEPTED:

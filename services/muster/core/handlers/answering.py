@@ -1,7 +1,8 @@
 """Every input gets exactly one answer, which the log records before the input's effects."""
 
 import hashlib
-from typing import assert_never
+from collections.abc import Callable
+from typing import Any
 
 from muster.core.handlers import apps, asks, nodes, reload, reports, reservations
 from muster.core.state import Answer, Events, State
@@ -72,39 +73,26 @@ def _answered(
     )
 
 
+_HANDLERS: dict[type[Input], Callable[[State, Any], Events]] = {
+    inputs.AllocationStart: reports.start,
+    inputs.AllocationFinish: reports.finish,
+    inputs.AskAdd: asks.add,
+    inputs.AskCancel: asks.cancel,
+    inputs.AppSubmit: apps.submit,
+    inputs.AppComplete: apps.complete,
+    inputs.AppKill: apps.kill,
+    inputs.NodeAdd: nodes.add,
+    inputs.NodeUpdate: nodes.update,
+    inputs.NodeRemove: nodes.remove,
+    inputs.NodeCordon: nodes.cordon,
+    inputs.NodeUncordon: nodes.uncordon,
+    inputs.ReservationSubmit: reservations.submit,
+    inputs.ReservationUpdate: reservations.update,
+    inputs.ReservationDelete: reservations.delete,
+}
+
+
 def _decide(state: State, input: Input, pool: str) -> Events:
-    match input:
-        case inputs.AllocationStart():
-            return reports.start(state, input)
-        case inputs.AllocationFinish():
-            return reports.finish(state, input)
-        case inputs.AskAdd():
-            return asks.add(state, input)
-        case inputs.AskCancel():
-            return asks.cancel(state, input)
-        case inputs.AppSubmit():
-            return apps.submit(state, input)
-        case inputs.AppComplete():
-            return apps.complete(state, input)
-        case inputs.AppKill():
-            return apps.kill(state, input)
-        case inputs.NodeAdd():
-            return nodes.add(state, input)
-        case inputs.NodeUpdate():
-            return nodes.update(state, input)
-        case inputs.NodeRemove():
-            return nodes.remove(state, input)
-        case inputs.NodeCordon():
-            return nodes.cordon(state, input)
-        case inputs.NodeUncordon():
-            return nodes.uncordon(state, input)
-        case inputs.ConfigSet():
-            return reload.set_config(state, input, pool)
-        case inputs.ReservationSubmit():
-            return reservations.submit(state, input)
-        case inputs.ReservationUpdate():
-            return reservations.update(state, input)
-        case inputs.ReservationDelete():
-            return reservations.delete(state, input)
-        case _:
-            assert_never(input)
+    if type(input) is inputs.ConfigSet:
+        return reload.set_config(state, input, pool)
+    return _HANDLERS[type(input)](state, input)

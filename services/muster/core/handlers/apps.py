@@ -49,9 +49,11 @@ def _check(state: State, input: AppSubmit) -> None:
         still = "is still releasing its members" if namesake.ended else f"is {namesake.state}"
         raise Refused(RefusalCode.DUPLICATE, f"an application named {input.app!r} {still}")
     check_placement("the application", input.constraint)
+    if not input.task_groups and input.gang_retries is None:
+        return
     for group in input.task_groups:
         check_placement(f"the task group {group.name!r}", group.constraint, group.allocation_tags)
-    if input.gang_retries is not None and not input.task_groups:
+    if not input.task_groups:
         raise Refused(RefusalCode.INVALID, "gangRetries needs taskGroups; for single members give the ask retries")
     if (count := sum(group.min_member for group in input.task_groups)) > limits.PLACEHOLDERS_PER_GANG:
         raise Refused(

@@ -57,15 +57,17 @@ def check(asks: Sequence[AskFields], existing: Mapping[str, Ask]) -> list[tuple[
     for position, ask in enumerate(asks):
         if ask.ask in existing or positions.setdefault(ask.ask, position) != position:
             raise Refused(RefusalCode.DUPLICATE, f"the application already has an ask {ask.ask!r}")
-        check_placement(f"the ask {ask.ask!r}", ask.constraint, ask.allocation_tags)
+        if ask.constraint or ask.allocation_tags:
+            check_placement(f"the ask {ask.ask!r}", ask.constraint, ask.allocation_tags)
         sized.append((ask, member_size("resources", ask.resources)))
         if not sized[-1][1]:
             raise Refused(RefusalCode.INVALID, f"the ask {ask.ask!r} needs some amount above 0 in resources")
-    for ask in asks:
+    dependents = [ask for ask in asks if ask.after]
+    for ask in dependents:
         for name in ask.after:
             if name not in positions and name not in existing:
                 raise Refused(RefusalCode.NOT_FOUND, f"the ask {ask.ask!r} comes after {name!r}, which is no ask")
-    if not any(ask.after for ask in asks):
+    if not dependents:
         return sized
     return [sized[position] for position in _dependency_order(asks, positions)]
 
@@ -96,14 +98,14 @@ def add_checked(state: State, app: App, asks: list[tuple[AskFields, Amounts]]) -
         elif app.state is AppState.WAITING:
             yield transition(state, app, "run", "a new ask")
         ask = app.asks[fields.ask]
-        if any(awaited.failed for awaited in ask.awaits):
+        if ask.awaits and any(awaited.failed for awaited in ask.awaits):
             yield from releasing.withdraw(ask, EndReason.DEPENDENCY_FAILED)
             yield from endings.settle(state, app)
 
 
 def _ask_added(state: State, app: App, ask: AskFields, size: Amounts) -> AskAdded:
     group = app.gang.groups.get(ask.task_group or "") if app.gang else None
-    launch = Launch(command=ask.command, working_dir=ask.working_dir, env=ask.env, secret_env=ask.secret_env)
+    tags = {*ask.allocation_tags, *(group.spec.allocation_tags if group else ())}
     return AskAdded(
         **app.ref,
         ask=ask.ask,
@@ -119,13 +121,17 @@ def _ask_added(state: State, app: App, ask: AskFields, size: Amounts) -> AskAdde
         retries=ask.retries,
         requeue=ask.requeue,
         max_parallel=ask.max_parallel,
-        after=tuple(app.asks[name].id for name in dict.fromkeys(ask.after)),
+        after=tuple(app.asks[name].id for name in dict.fromkeys(ask.after)) if ask.after else (),
         constraint=parse_constraint(ask.constraint),
-        allocation_tags=tuple(sorted({*ask.allocation_tags, *(group.spec.allocation_tags if group else ())})),
+        allocation_tags=tuple(sorted(tags)) if tags else (),
         grace_period=microseconds(ask.grace_period),
-        launch=launch if ask.command else None,
+        launch=_launch(ask) if ask.command else None,
         duration=span(ask.duration),
     )
+
+
+def _launch(ask: AskFields) -> Launch:
+    return Launch(command=ask.command, working_dir=ask.working_dir, env=ask.env, secret_env=ask.secret_env)
 
 
 def cancel(state: State, input: AskCancel) -> Events:

@@ -38,9 +38,10 @@ class Indexes:
 
     def advance(self, now: int) -> None:
         """Begin a pass."""
-        for ask in self.backlog.advance(now):
-            self.state.changes.asks[ask] = None
+        ripe = self.backlog.advance(now)
         self.refresh()
+        for ask in ripe:  # Time alone changes no reason to wait, so their lines are left alone.
+            self._file(ask)
         self.backlog.walk.drop_removed_queues()
 
     def refresh(self) -> None:
@@ -118,15 +119,16 @@ class Indexes:
             if leaf.spec.policy.sort == "stateaware":
                 self._pass_turn(leaf, changes)
         for ask in changes.asks:
-            self._file(ask)
-            if ask.spec.placeholder:  # Each group's traits hold what the whole gang lacks.
-                for group in ask.app.groups:
-                    self._file(group)
+            # Each group's traits hold what the whole gang lacks.
+            for each in (ask, *ask.app.groups) if ask.spec.placeholder else (ask,):
+                self.lines.asks[each] = None
+                self._file(each)
         for app in changes.apps:
             backlog.reorder(app)
             if app.caps:
                 self._use_changed(app.caps)
-        backlog.walk.reorder(leaves)
+        if leaves:
+            backlog.walk.reorder(leaves)
 
     def _use_changed(self, caps: tuple[Quota, ...]) -> None:
         self.backlog.trip(caps)
@@ -146,7 +148,6 @@ class Indexes:
                 changes.touch_asks(app)
 
     def _file(self, ask: Ask) -> None:
-        self.lines.asks[ask] = None
         self.replacing.pop(ask, None)
         if ask.unclaimed <= 0:
             self.backlog.unfile(ask)
@@ -156,7 +157,7 @@ class Indexes:
             self.holds_due.update(dict.fromkeys(ask.holder.holds.values()))
         else:
             self.backlog.file(ask)
-            if ask.placeholders:
+            if ask.spec.task_group and ask.placeholders:
                 self.replacing[ask] = None
                 self._note_easing()
 

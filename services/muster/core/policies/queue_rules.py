@@ -79,6 +79,7 @@ def _rule_name(rule: Rule, submit: AppSubmit) -> str:
             return rule.value
 
 
+@functools.lru_cache(maxsize=1024)
 def _checked(path: str) -> str:
     names = path.split(".")
     if not all(map(valid_queue_name, names)):
@@ -131,8 +132,10 @@ def _objection(state: State, path: str, create: bool, submit: AppSubmit) -> str 
 
 
 def may_submit(queue: Queue, user: str, groups: Sequence[str]) -> bool:
-    submits = any(_admits(above.spec.submit_acl, user, groups) for above in queue.lineage)
-    return submits or may_administer(queue, user, groups)
+    for above in reversed(queue.lineage):  # Most pools let people in at the root.
+        if _admits(above.spec.submit_acl, user, groups):
+            return True
+    return may_administer(queue, user, groups)
 
 
 def may_administer(queue: Queue, user: str, groups: Sequence[str]) -> bool:
