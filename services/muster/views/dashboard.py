@@ -72,7 +72,8 @@ def fleet(views: Views, at: int | None) -> Fleet:
     kind = each.where(nodes.c.removed_at.is_(None)).subquery().c
     total = cordoned = unresponsive = 0
     capacity: Amounts = {}
-    for size, is_cordoned, responsive, count in views.connection.execute(select(*kind, func.count()).group_by(*kind)):
+    counts = select(kind.capacity, kind.cordoned, kind.responsive, func.count()).group_by(*kind)
+    for size, is_cordoned, responsive, count in views.connection.execute(counts):
         add(capacity, msgspec.json.decode(size), count)
         total += count
         cordoned += count * is_cordoned
