@@ -5,11 +5,12 @@ from hashlib import sha256
 
 import msgspec
 import pytest
+from msgspec.structs import astuple
 
 from muster.bus.avro.reading import UNUSUAL, body_reader
 from muster.bus.avro.writing import body_writer, encode_long
-from muster.bus.catalog import HEADER_BYTES, Catalog, schema_folder
-from muster.bus.codec import decode_event, encode_chain, encode_event
+from muster.bus.catalog import HEADER_BYTES, Catalog, Undecodable, schema_folder
+from muster.bus.codec import decode_envelope, decode_event, encode_chain, encode_event, envelope_fields
 from muster.bus.records import AnswerRecord, AppStateRecord, Envelope
 from muster.model.events import EVENT_TYPES, AsksWaiting, Entry, MembersStarted, NodeRemoved, TimerFired
 from tests.bus.samples import sample
@@ -89,4 +90,20 @@ def test_a_chain_is_a_row_of_envelopes():
         assert record == FASTAVRO.encode(
             Envelope(seq=seq, time=time, cause=cause, last=last, previous=previous, event=body)
         )
+        assert envelope_fields()(record) == (seq, time, cause, last, previous, body)
         previous = sha256(record).digest()
+
+
+def test_a_damaged_envelope_is_never_read_differently():
+    def outcome(read, record):
+        try:
+            return read(record)
+        except Undecodable as error:
+            return str(error)
+
+    rng = random.Random(6)
+    (good,) = encode_chain([Entry(2**40, 10**15, 70, NodeRemoved(node="n" * 70))], rng.randbytes(32))
+    for at in range(len(good)):
+        for damage in (rng.randbytes(1), b"\xff" * 9 + b"\1", b"\x80\0", b""):
+            record = good[:at] + damage + good[at + 1 :]
+            assert outcome(envelope_fields(), record) == outcome(lambda it: astuple(decode_envelope(it)), record)

@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from hashlib import sha256
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import astuple
 
+from muster.bus.avro.envelopes import Fields, envelope_reader, write_chain
 from muster.bus.avro.reading import UNUSUAL, body_reader
-from muster.bus.avro.writing import LONGS, body_writer
+from muster.bus.avro.writing import body_writer
 from muster.bus.catalog import HEADER_BYTES, MARKER, Catalog, Undecodable, UnknownSchema, schema_folder
 from muster.bus.interface import Outgoing
 from muster.bus.records import AnswerRecord, AppStateRecord, Envelope
@@ -77,24 +78,14 @@ def encode_envelope(envelope: Envelope) -> bytes:
 
 
 def encode_chain(entries: Sequence[Entry], previous: bytes) -> list[bytes]:
-    """The envelopes of one transaction, each with the hash of the one before. It spells `Envelope` out, for speed."""
-    records, header, longs = [], _catalog.header(Envelope.__name__), LONGS
-    more, last = b"\0" + longs[len(previous)], b"\1" + longs[len(previous)]
-    for to_come, (seq, time, cause, event) in enumerate(entries, 1 - len(entries)):
-        body = encode_event(event)
-        fields = (
-            header,
-            longs[seq],
-            longs[time],
-            longs[cause],
-            more if to_come else last,
-            previous,
-            longs[len(body)],
-            body,
-        )
-        records.append(record := b"".join(fields))
-        previous = sha256(record).digest()
-    return records
+    """The envelopes of one transaction, each with the hash of the one before."""
+    return write_chain(_catalog.header(Envelope.__name__), entries, previous, encode_event)
+
+
+@functools.cache
+def envelope_fields() -> Callable[[bytes], Fields]:
+    """As `decode_envelope`, without the object."""
+    return envelope_reader(_catalog.header(Envelope.__name__), lambda record: astuple(decode_envelope(record)))
 
 
 def decode_envelope(payload: bytes) -> Envelope:

@@ -20,7 +20,7 @@ from muster.bus.interface import (
     check_lengths,
     wall_clock,
 )
-from muster.model.base import MusterError
+from muster.model.base import MusterError, maker
 from muster.model.topics import Topic
 
 T = TypeVar("T")
@@ -110,7 +110,7 @@ class EmbeddedBus:
         records, size = [], 0
         query = f'SELECT position, time, key, value FROM "{topic}" WHERE position >= ? ORDER BY position LIMIT ?'
         with _reported(self._path), closing(self._reading.execute(query, (position, limit))) as rows:
-            for record in map(Stored._make, rows):
+            for record in map(maker(Stored), rows):
                 records.append(record)
                 size += len(record.value)
                 if size >= POLL_BYTES:

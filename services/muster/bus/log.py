@@ -6,7 +6,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from muster.bus.catalog import Undecodable
-from muster.bus.codec import decode_envelope, decode_event, encode_chain, encode_outputs
+from muster.bus.codec import decode_event, encode_chain, encode_outputs, envelope_fields
 from muster.bus.interface import Bus, Outgoing, Stored, Writer
 from muster.bus.reading import read_last, read_topic
 from muster.model.base import MusterError
@@ -50,6 +50,7 @@ class LogScanner:
         self.head = start.hash
         """The hash of the last record, which the next one must name."""
         self._voided = 0
+        self._open_envelope = envelope_fields()
 
     async def scan(self, bus: Bus, *, follow: bool) -> AsyncGenerator[list[Transaction]]:
         first, end = await bus.bounds(Topic.EVENTS)
@@ -72,26 +73,26 @@ class LogScanner:
     def feed(self, record: Stored) -> Transaction | None:
         """The transaction that this record ends, if any."""
         try:
-            envelope = decode_envelope(record.value)
-            event = decode_event(envelope.event)
+            seq, time, cause, last, previous, body = self._open_envelope(record.value)
+            event = decode_event(body)
         except Undecodable as error:
             raise LogError(f"the log cannot be read at offset {record.offset}: {error}") from error
         if type(event) is EngineStarted:
             self._take_over(event, record.offset)
         expected = self.position.seq + len(self.tail) - self._voided + 1
-        if envelope.seq != expected:
-            raise LogError(f"the log has event {envelope.seq} at offset {record.offset}, where {expected} belongs")
-        if envelope.previous != self.head:
+        if seq != expected:
+            raise LogError(f"the log has event {seq} at offset {record.offset}, where {expected} belongs")
+        if previous != self.head:
             raise LogError(
-                f"the log's hash chain breaks before event {envelope.seq} at offset {record.offset}: "
+                f"the log's hash chain breaks before event {seq} at offset {record.offset}: "
                 "the record before it has been altered, or is of another log"
             )
         self.head = sha256(record.value).digest()
-        self.tail.append(make_entry((envelope.seq, envelope.time, envelope.cause, event)))
-        if not envelope.last:
+        self.tail.append(make_entry((seq, time, cause, event)))
+        if not last:
             return None
         entries = self.tail[self._voided :]
-        self.position, self.tail, self._voided = LogPosition(record.offset + 1, envelope.seq, self.head), [], 0
+        self.position, self.tail, self._voided = LogPosition(record.offset + 1, seq, self.head), [], 0
         return Transaction(entries, self.position)
 
     def _take_over(self, started: EngineStarted, offset: int) -> None:

@@ -22,16 +22,27 @@ UNUSUAL = (LookupError, ValueError, RecursionError, struct.error)
 """What a reader raises for bytes that are damaged, or valid in a way that it does not know."""
 
 
-@functools.lru_cache(maxsize=1024)
-def _long(digits: bytes) -> int:
-    """Its zigzag form. Long ones are mostly times, which come again and again."""
-    zigzag = shift = 0
-    for digit in digits:
-        zigzag |= (digit & 127) << shift
-        shift += 7
-    if not digits or zigzag >> 64:
-        raise ValueError("no long")
-    return zigzag
+DIGITS = rb"[\x80-\xff]{0,8}(?:[\0-\x7f]|[\x80-\xff][\0\1])"
+"""One long."""
+_REMEMBERED = 32_768
+
+
+class _Numbers(dict[bytes, int]):
+    """By their digits. Times and ids come again and again."""
+
+    def __missing__(self, digits: bytes) -> int:
+        zigzag = 0
+        for digit in reversed(digits):
+            zigzag = zigzag << 7 | digit & 127
+        if not digits:
+            raise ValueError("no long")
+        if len(self) >= _REMEMBERED:
+            self.clear()
+        self[digits] = number = ~(zigzag >> 1) if zigzag & 1 else zigzag >> 1
+        return number
+
+
+NUMBERS = _Numbers()
 
 
 def _length(data: bytes, at: int) -> tuple[int, int]:
@@ -67,8 +78,9 @@ class _SourceWriter:
 
     def __init__(self) -> None:
         self.names: dict[str, Any] = {
-            "digits": re.compile(rb"[\x80-\xff]{0,9}[\0-\x7f]|").match,
-            "long": _long,
+            "digits": re.compile(DIGITS + b"|").match,
+            "numbers": NUMBERS,
+            "small": [NUMBERS[bytes((digit,))] for digit in range(128)],
             "length": _length,
             "double": struct.Struct("<d").unpack_from,
             "body_reader": body_reader,
@@ -124,14 +136,10 @@ class _SourceWriter:
         self._open.pop()
 
     def _long(self, target: str) -> Lines:
-        yield "n = data[at]"
-        yield "if n < 128: at += 1"
-        yield "elif (second := data[at + 1]) < 128: n += second * 128 - 128; at += 2"
-        yield "elif (third := data[at + 2]) < 128: n += second * 128 + third * 16384 - 16512; at += 3"
-        yield "elif (fourth := data[at + 3]) < 128:"
-        yield "    n += second * 128 + third * 16384 + fourth * 2097152 - 2113664; at += 4"
-        yield "else: n = long(data[at:(at := digits(data, at).end())])"
-        yield f"{target} = ~(n >> 1) if n & 1 else n >> 1"
+        yield f"if (n := data[at]) < 128: {target} = small[n]; at += 1"
+        yield f"elif data[at + 1] < 128: {target} = numbers[data[at:(at := at + 2)]]"
+        yield f"elif data[at + 2] < 128: {target} = numbers[data[at:(at := at + 3)]]"
+        yield f"else: {target} = numbers[data[at:(at := digits(data, at).end())]]"
 
     def _count(self, target: str) -> Lines:
         yield f"{target} = data[at]"

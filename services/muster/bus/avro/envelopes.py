@@ -1,0 +1,42 @@
+"""`Envelope`, spelled out by hand, since every event of a log has one."""
+
+import re
+from collections.abc import Callable, Sequence
+from hashlib import sha256
+
+from muster.bus.avro.reading import DIGITS, NUMBERS
+from muster.bus.avro.writing import LONGS
+from muster.model.events import Entry, Event
+
+Fields = tuple[int, int, int, bool, bytes, bytes]
+"""Those of `Envelope`, in its order."""
+
+_HASH_LENGTH = LONGS[32]
+_MORE, _LAST = b"\0" + _HASH_LENGTH, b"\1" + _HASH_LENGTH
+
+
+def write_chain(
+    header: bytes, entries: Sequence[Entry], previous: bytes, encode: Callable[[Event], bytes]
+) -> list[bytes]:
+    records = []
+    for to_come, (seq, time, cause, event) in enumerate(entries, 1 - len(entries)):
+        body, last = encode(event), _MORE if to_come else _LAST
+        record = b"".join((header, LONGS[seq], LONGS[time], LONGS[cause], last, previous, LONGS[len(body)], body))
+        records.append(record)
+        previous = sha256(record).digest()
+    return records
+
+
+def envelope_reader(header: bytes, otherwise: Callable[[bytes], Fields]) -> Callable[[bytes], Fields]:
+    number = b"(" + DIGITS + b")"
+    match = re.compile(re.escape(header) + 3 * number + b"([\0\1])" + _HASH_LENGTH + b"(.{32})" + number, re.S).match
+
+    def read(record: bytes) -> Fields:
+        if found := match(record):
+            seq, time, cause, last, previous, length = found.groups()
+            body = record[found.end() :]
+            if length == LONGS[len(body)]:
+                return NUMBERS[seq], NUMBERS[time], NUMBERS[cause], last == b"\1", previous, body
+        return otherwise(record)
+
+    return read
