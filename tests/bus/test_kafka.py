@@ -10,7 +10,7 @@ from aiokafka.errors import ProducerFenced
 
 from muster.bus.connect import open_bus
 from muster.bus.interface import BusError, Outgoing
-from muster.bus.kafka import cluster
+from muster.bus.kafka import cluster, topics
 from muster.bus.kafka.layout import settings
 from muster.bus.log import LogError, read_log, write_new_log
 from muster.bus.reading import read_last, read_range
@@ -117,3 +117,20 @@ async def test_an_absent_or_silent_broker_is_one_clear_error(monkeypatch, listen
         with pytest.raises(BusError, match=f"^cannot reach Kafka at {server}: {words}$"):
             async with open_bus(f"kafka://{server}"):
                 pass
+
+
+@pytest.mark.parametrize(("lagging_answers", "missing"), [(3, []), (1000, [Topic.ADMIN])])
+async def test_one_broker_that_has_not_heard_of_a_topic_does_not_make_it_deleted(monkeypatch, lagging_answers, missing):
+    site = cluster.Cluster(["127.0.0.1:1"], "default", "muster")
+    names = [site.name(topic) for topic in Topic]
+    answers = iter([names[1:]] * lagging_answers + [names])
+
+    class Admin:
+        async def describe_cluster(self):
+            return {"brokers": [1, 2, 3]}
+
+        async def list_topics(self):
+            return next(answers)
+
+    monkeypatch.setattr(topics, "LAG_SECONDS", 0)
+    assert await topics._missing(site, Admin()) == missing

@@ -25,6 +25,9 @@ from muster.bus.kafka.layout import (
 from muster.model.base import MusterError
 from muster.model.topics import INPUT_TOPICS, Topic
 
+LAG_SECONDS = 5.0
+QUESTIONS = 25
+
 
 class Topics:
     """Those that this client has seen. Kafka hides a topic from whoever has no right to it, so one that is out of
@@ -116,9 +119,8 @@ async def check(cluster: Cluster) -> list[str]:
     """Raises if a topic would lose or reorder records. Returns the ways in which the log could be safer."""
     topics = {cluster.name(topic): topic for topic in REQUIRED_TOPICS}
     async with cluster.admin() as admin, cluster.attempt("check topics on"):
-        present = await visible(cluster, admin)
-        if missing := [name for name, topic in topics.items() if topic not in present]:
-            raise MusterError(f"the topic {missing[0]} has been deleted")
+        if missing := await _missing(cluster, admin):
+            raise MusterError(f"the topic {cluster.name(missing[0])} has been deleted")
         partitions = {found["topic"]: found["partitions"] for found in await admin.describe_topics(list(topics))}
         actual = await _read_settings(cluster, admin, topics)
         possible = await _fitting_replicas(admin)
@@ -134,6 +136,17 @@ async def check(cluster: Cluster) -> list[str]:
     name = cluster.name(Topic.EVENTS)
     replicas = len(partitions[name][0]["replicas"])
     return [f"the log's topic {name} {weakness}" for weakness in weaknesses(replicas, possible, actual[name])]
+
+
+async def _missing(cluster: Cluster, admin: AIOKafkaAdminClient) -> list[Topic]:
+    """Each question goes to any one broker, and that may not have heard of a new topic yet."""
+    missing, brokers = list(REQUIRED_TOPICS), len((await admin.describe_cluster())["brokers"])
+    for pause in [0, *[LAG_SECONDS / QUESTIONS] * (QUESTIONS if brokers > 1 else 0)]:
+        await asyncio.sleep(pause)
+        present = await visible(cluster, admin)
+        if not (missing := [topic for topic in missing if topic not in present]):
+            break
+    return missing
 
 
 async def _read_settings(
