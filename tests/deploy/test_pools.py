@@ -102,7 +102,7 @@ def test_the_script_says_what_the_json_says_whatever_a_principal_is_called(tmp_p
         (["--print", "--principal=tenant=ada"], 2, "write tenant=User:NAME"),
         (["--print", "--principal=tenant=User:a", "--principal=tenant=User:b"], 2, "names a role twice"),
         (["--principal=tenant=User:a"], 2, "goes with --print"),
-        (["--print", "--bus=kafka://ada:sesame@127.0.0.1:1"], 2, "an address holds no login"),
+        (["--print", "--bus=kafka://ada:sesame@127.0.0.1:1"], 1, "a bus address holds no login"),
     ],
 )
 def test_bad_arguments(arguments, status, words):

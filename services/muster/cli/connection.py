@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 from click.core import ParameterSource
 
-from muster.cli.options import FILE, F, Number, bus_options, default_bus, option
+from muster.cli.options import FILE, F, Number, bus_options, default_bus, option, with_options
 from muster.model import limits
 from muster.model.base import MusterError
 
@@ -94,7 +94,7 @@ def connection_options(command: F) -> F:
         connection = take_connection(click.get_current_context(), flags)
         return command(*arguments, connection=connection, **flags)
 
-    return cast(F, functools.reduce(lambda decorated, add: add(decorated), reversed(_OPTIONS), with_connection))
+    return cast(F, with_options(with_connection, _OPTIONS))
 
 
 def take_connection(context: click.Context, flags: dict[str, Any]) -> Connection:

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import click
 
-from muster.cli.options import FILE, F, Number, option
+from muster.cli.options import FILE, F, Number, option, with_options
 from muster.gateway.settings import DEFAULT_HOST, DEFAULT_PORT, GatewaySettings, Limits
 from muster.gateway.tokens import default_token_folder
 
@@ -55,4 +55,4 @@ def gateway_options(command: F) -> F:
         settings = GatewaySettings(**own, limits=Limits(inputs_per_second=input_rate))
         return command(*arguments, gateway_settings=settings, **flags)
 
-    return cast(F, functools.reduce(lambda decorated, add: add(decorated), reversed(_OPTIONS), with_settings))
+    return cast(F, with_options(with_settings, _OPTIONS))

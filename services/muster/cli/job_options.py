@@ -1,28 +1,12 @@
 """The flags that describe a job. Their variables are MUSTER_RUN_*, since --queue means another thing elsewhere."""
 
-import functools
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import click
-
 from muster.cli.job import JOB_SETTINGS, STEP_SETTINGS, Job, read_name, read_spec, read_variable, with_spec
-from muster.cli.options import F, option
-
-
-class _ReadBy(click.ParamType[object]):
-    name = "value"
-
-    def __init__(self, read: Callable[[str], object]) -> None:
-        self._read = read
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> object:
-        try:
-            return self._read(value)
-        except ValueError as error:
-            self.fail(f"{error}.", param, ctx)
+from muster.cli.options import F, ReadBy, option, with_options
 
 
 def run_option(flag: str, *declarations: str, **settings: Any) -> Callable[[F], F]:
@@ -31,11 +15,11 @@ def run_option(flag: str, *declarations: str, **settings: Any) -> Callable[[F], 
 
 def _setting(flag: str, metavar: str, help: str) -> Callable[[F], F]:
     read = (STEP_SETTINGS | JOB_SETTINGS)[flag[2:].replace("-", "_")]
-    return run_option(flag, type=_ReadBy(read), metavar=metavar, help=help)
+    return run_option(flag, type=ReadBy(read), metavar=metavar, help=help)
 
 
 def _pairs(flag: str, read: Callable[[str], tuple[str, str]], metavar: str, help: str) -> Callable[[F], F]:
-    return run_option(flag, type=_ReadBy(read), multiple=True, metavar=metavar, help=f"{help} May be repeated.")
+    return run_option(flag, type=ReadBy(read), multiple=True, metavar=metavar, help=f"{help} May be repeated.")
 
 
 def _variable(text: str) -> tuple[str, str]:
@@ -57,7 +41,7 @@ def _tag(text: str) -> tuple[str, str]:
 
 def job_options(command: F) -> F:
     """Passes what `with_flags` takes."""
-    options: Iterable[Callable[[F], F]] = (
+    options: Sequence[Callable[[F], F]] = (
         _setting("--name", "NAME", "The job's name. By default, the command's with a random ending."),
         _setting("--queue", "QUEUE", "The queue to ask for."),
         _setting("--reservation", "ID", "The reservation to run in, which decides the queue."),
@@ -76,7 +60,7 @@ def job_options(command: F) -> F:
         run_option("--one-per-node", is_flag=True, help="No two members of the job share a node."),
         run_option(
             "--placement-spec",
-            type=_ReadBy(read_spec),
+            type=ReadBy(read_spec),
             metavar="SPEC",
             help="Steps in YARN's shorthand, such as 'zk(3),NOTIN,NODE,zk'.",
         ),
@@ -85,7 +69,7 @@ def job_options(command: F) -> F:
         _pairs("--secret-env", _secret, "NAME[=SECRET]", "Set a variable to a secret that the node keeps."),
         _pairs("--tag", _tag, "KEY=VALUE", "A label, for placement rules and reports."),
     )
-    return functools.reduce(lambda decorated, add: add(decorated), reversed(list(options)), command)
+    return with_options(command, options)
 
 
 def with_flags(job: Job, flags: dict[str, Any]) -> Job:

@@ -38,13 +38,6 @@ def kafka_options(command: F) -> F:
     return command
 
 
-def refuse_login_in_address(context: click.Context, flag: click.Parameter, address: str) -> str:
-    """Any other complaint about it would quote the address, password and all."""
-    if "://" in address and "@" in address:
-        raise click.BadParameter("an address holds no login: use --kafka-user and --kafka-password-file.")
-    return address
-
-
 def _export(context: click.Context, flag: click.Parameter, value: str | None) -> None:
     if value is None or context.get_parameter_source(str(flag.name)) is not ParameterSource.COMMANDLINE:
         return

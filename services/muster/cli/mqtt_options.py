@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import click
 
-from muster.cli.options import FILE, F, option, warn
+from muster.cli.options import FILE, F, option, warn, with_options
 from muster.link.broker import MqttSettings, parse_url
 from muster.model.base import MusterError
 
@@ -33,7 +33,7 @@ def mqtt_options(command: F) -> F:
         details = {name: flags.pop(f"mqtt_{name}") for name in ("user", "password_file", "ca", "cert", "key")}
         return command(*arguments, mqtt=_settings(mqtt, **details) if mqtt else None, **flags)
 
-    return cast(F, functools.reduce(lambda decorated, add: add(decorated), reversed(_OPTIONS), with_settings))
+    return cast(F, with_options(with_settings, _OPTIONS))
 
 
 def _settings(

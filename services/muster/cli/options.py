@@ -1,7 +1,6 @@
 """What commands share: flags, running a service, and output. Heavy libraries are imported where they are used."""
 
 import json
-import logging
 import math
 import signal
 import sys
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 import platformdirs
 
-from muster.cli.kafka_options import kafka_options, refuse_login_in_address
+from muster.cli.kafka_options import kafka_options
 from muster.cli.text import printable
 
 if TYPE_CHECKING:
@@ -37,10 +36,32 @@ class Number(click.FloatRange):
         return number
 
 
+class ReadBy(click.ParamType[object]):
+    """A value that a function reads. Its ValueError is the complaint."""
+
+    name = "value"
+
+    def __init__(self, read: Callable[[str], object]) -> None:
+        self._read = read
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> object:
+        try:
+            return self._read(value)
+        except ValueError as error:
+            self.fail(f"{error}.", param, ctx)
+
+
 def option(flag: str, *declarations: str, **settings: Any) -> Callable[[F], F]:
     """A `click.option` with its variable: `--from-start` is MUSTER_FROM_START."""
     settings.setdefault("envvar", "MUSTER_" + flag.removeprefix("--").replace("-", "_").upper())
     return click.option(flag, *declarations, show_envvar=True, **settings)
+
+
+def with_options(command: F, options: Sequence[Callable[[F], F]]) -> F:
+    """As if they stood above the command as decorators, in this order."""
+    for add_option in reversed(options):
+        command = add_option(command)
+    return command
 
 
 def default_bus() -> str:
@@ -60,8 +81,7 @@ def bus_option(command: F) -> F:
         default=default_bus,
         show_default="your data folder",
         metavar="ADDRESS",
-        callback=refuse_login_in_address,
-        help="kafka://host:port, or the folder of an embedded bus.",
+        help="kafka://host:port, the folder of an embedded bus, or an exported log, which can only be read.",
     )
     return address_option(kafka_options(command))
 
@@ -102,12 +122,6 @@ def run_until_stopped(work: Coroutine[Any, Any, T]) -> T | None:
 def _first_failure(error: Exception) -> Exception:
     """When one task of a group fails, the others are cancelled, so the first error is the cause."""
     return _first_failure(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error
-
-
-def set_up_logging(level: int = logging.INFO) -> None:
-    """Muster's own messages go to stderr. Libraries stay quiet: their failures reach us as exceptions."""
-    logging.basicConfig(level=logging.CRITICAL, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("muster").setLevel(level)
 
 
 def warn(message: str) -> None:

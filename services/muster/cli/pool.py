@@ -112,7 +112,7 @@ def list_(as_json: bool, bus: str, prefix: str) -> None:
         print_json({"pools": [{"name": name, "topics": topics, "replicas": copies} for name, topics, copies in pools]})
     elif pools:
         rows = [(name, copies, " ".join(topics)) for name, topics, copies in pools]
-        print_table(["pool", "replicas", "topics"], rows, numeric={"replicas"})
+        print_table(["Pool", "Replicas", "Topics"], rows, numeric={"Replicas"})
     else:
         note(f"No pool has the prefix {prefix} there. `muster pool create` makes one.")
 

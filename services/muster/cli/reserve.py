@@ -1,20 +1,15 @@
 """muster reserve: book capacity ahead of time, change or give up a booking, and show the plan."""
 
 import asyncio
-import functools
-import re
-import time
-from collections.abc import Callable, Sequence
-from datetime import datetime, timedelta
-from datetime import time as time_of_day
-from typing import Any, get_args
+from collections.abc import Sequence
+from typing import Any
 
 import click
 
 from muster.cli.connection import Connection, connection_options, timeout_option
-from muster.cli.job import STEP_SETTINGS, read_seconds
-from muster.cli.options import F, json_option, note, option, print_json, views_option
+from muster.cli.options import json_option, note, option, print_json, views_option
 from muster.cli.plan import print_plan, print_reservation
+from muster.cli.reserve_options import definition, request_options, reserve_option
 from muster.cli.text import printable
 from muster.client.account import own_groups, own_user
 from muster.client.asynchronous import client_on
@@ -22,138 +17,10 @@ from muster.client.errors import Unavailable
 from muster.client.outcome import reservation_outcome
 from muster.client.queries import PAGE_ITEMS, QueueQuery, ReservationQuery, checked, following
 from muster.client.records import Page, Queue, Reservation
-from muster.model.base import MusterError, shorten
-from muster.model.inputs import ReservationDelete, ReservationSubmit, ReservationUpdate, Stage
+from muster.model.base import MusterError
+from muster.model.inputs import ReservationDelete, ReservationSubmit, ReservationUpdate
 from muster.model.queues import ROOT, qualified
-from muster.model.reservations import LIVE_STATES, Interpreter
-
-_STAGE_SETTINGS: dict[str, Callable[[str], Any]] = {
-    **{name: STEP_SETTINGS[name] for name in ("cpu", "memory", "gpu", "count")},
-    "concurrency": STEP_SETTINGS["count"],
-    "duration": functools.partial(read_seconds, 0.001),
-}
-
-
-def _read_moment(text: str) -> float:
-    if text.startswith("+"):
-        return int(time.time()) + read_seconds(0, text[1:])
-    if re.fullmatch(r"[0-9]{9,10}(\.[0-9]{1,6})?", text):
-        return float(text)
-    try:
-        if not re.fullmatch(r"[0-9]{2}:[0-9]{2}(:[0-9]{2})?", text):
-            return datetime.fromisoformat(text.replace(" UTC", "Z")).timestamp()
-        today = datetime.combine(datetime.now().date(), time_of_day.fromisoformat(text))
-        return (today if today > datetime.now() else today + timedelta(days=1)).timestamp()
-    except (ValueError, OverflowError):
-        raise ValueError(f"{shorten(text)!r} is no time: write 22:00, +2h, 2026-03-01T09:30Z or Unix seconds") from None
-
-
-def _read_stage(text: str) -> Stage:
-    settings = {}
-    for name, _, value in (pair.strip().partition("=") for pair in text.split(",")):
-        if name not in _STAGE_SETTINGS:
-            raise ValueError(f"{shorten(name)!r} is none of {', '.join(_STAGE_SETTINGS)}")
-        settings[name] = _STAGE_SETTINGS[name](value)
-    if "duration" not in settings:
-        raise ValueError(f"{shorten(text)!r} needs a duration, as in cpu=2,count=10,duration=15m")
-    return _stage(**settings)
-
-
-def _stage(duration: float, count: int = 1, concurrency: int | None = None, **resources: str) -> Stage:
-    """As with `muster run`, a member has one core unless more is said."""
-    return Stage(resources={"cpu": "1", **resources}, count=count, concurrency=concurrency or count, duration=duration)
-
-
-def _option(flag: str, name: str, metavar: str | None, help: str, **settings: Any) -> Callable[[F], F]:
-    """The variables are MUSTER_RESERVE_*, since --queue and --until mean other things elsewhere."""
-    return option(flag, name, metavar=metavar, help=help, envvar=f"MUSTER_RESERVE_{flag[2:].upper()}", **settings)
-
-
-def _read_option(
-    flag: str, name: str, read: Callable[[str], object], metavar: str, help: str, **settings: Any
-) -> Callable[[F], F]:
-    def parse(text: str) -> object:
-        try:
-            return read(text)
-        except ValueError as error:
-            raise click.BadParameter(f"{error}.") from None
-
-    return _option(flag, name, metavar, help, type=parse, **settings)
-
-
-def _stage_option(name: str, metavar: str, help: str) -> Callable[[F], F]:
-    return _read_option(f"--{name}", name, _STAGE_SETTINGS[name], metavar, help)
-
-
-def _request_options(command: F) -> F:
-    options: Sequence[Callable[[F], F]] = (
-        _read_option(
-            "--from", "arrival", _read_moment, "TIME", "The earliest start: 22:00, +2h, or ISO 8601. Else now."
-        ),
-        _read_option(
-            "--until", "deadline", _read_moment, "TIME", "The latest end. By default, it must start at --from."
-        ),
-        _stage_option("duration", "TIME", "How long the members run, such as 1h30m."),
-        _stage_option("cpu", "CORES", "Cores for each member; 1 by default."),
-        _stage_option("memory", "SIZE", "Memory for each member, such as 8Gi."),
-        _stage_option("gpu", "DEVICES", "GPUs for each member."),
-        _stage_option("count", "N", "How many members."),
-        _stage_option("concurrency", "N", "How many of them must run together; all by default."),
-        _read_option(
-            "--stage",
-            "stages",
-            _read_stage,
-            "SETTINGS",
-            "The six flags above in one, as cpu=2,count=10,duration=15m. May be repeated.",
-            multiple=True,
-        ),
-        _option(
-            "--interpreter",
-            "interpreter",
-            "HOW",
-            "ALL stages (the default), ANY one, or all in ORDER or ORDER_NO_GAP.",
-            type=click.Choice(get_args(Interpreter), case_sensitive=False),
-            default="ALL",
-        ),
-        _read_option(
-            "--every", "period", functools.partial(read_seconds, 0.001), "TIME", "Repeat it, such as every 24h."
-        ),
-        _read_option(
-            "--priority", "priority", STEP_SETTINGS["priority"], "N", "If capacity is lost, lower goes first."
-        ),
-        timeout_option,
-        connection_options,
-        views_option,
-        json_option,
-    )
-    return functools.reduce(lambda decorated, add: add(decorated), reversed(options), command)
-
-
-def _request(name: str, flags: dict[str, Any]) -> dict[str, Any]:
-    stages, arrival, deadline = _stages(flags), flags["arrival"], flags["deadline"]
-    if deadline is None:
-        if arrival is None:
-            raise click.UsageError("Say when: give --from, --until or both.")
-        lengths = [stage.duration * (stage.count // stage.concurrency or 1) for stage in stages]
-        deadline = arrival + (sum if flags["interpreter"].startswith("ORDER") else max)(lengths)
-    return {
-        **_sender(name),
-        "arrival": int(time.time()) if arrival is None else arrival,
-        "deadline": deadline,
-        "stages": stages,
-        "interpreter": flags["interpreter"],
-        "period": flags["period"] or 0,
-        "priority": flags["priority"] or 0,
-    }
-
-
-def _stages(flags: dict[str, Any]) -> tuple[Stage, ...]:
-    single = {name: flags[name] for name in _STAGE_SETTINGS if flags[name] is not None}
-    if flags["stages"] and single:
-        raise click.UsageError(f"--{next(iter(single))} describes the only stage: with --stage, put it there.")
-    if not flags["stages"] and "duration" not in single:
-        raise click.UsageError("Say how long: give --duration, or --stage.")
-    return flags["stages"] or (_stage(**single),)
+from muster.model.reservations import LIVE_STATES
 
 
 def _sender(name: str) -> dict[str, Any]:
@@ -167,19 +34,28 @@ def reserve() -> None:
 
 @reserve.command()
 @click.argument("name")
-@_option("--queue", "queue", "QUEUE", "A queue that takes reservations.", required=True)
-@_request_options
+@reserve_option("--queue", "queue", "QUEUE", "A queue that takes reservations.", required=True)
+@request_options
+@timeout_option
+@connection_options
+@views_option
+@json_option
 def book(name: str, queue: str, timeout: float, connection: Connection, as_json: bool, **flags: Any) -> None:
     """Book a reservation, and show the times that it got."""
-    asyncio.run(_plan(ReservationSubmit(queue=queue, **_request(name, flags)), connection, timeout, as_json))
+    submit = ReservationSubmit(queue=queue, **_sender(name), **definition(flags))
+    asyncio.run(_plan(submit, connection, timeout, as_json))
 
 
 @reserve.command()
 @click.argument("name")
-@_request_options
+@request_options
+@timeout_option
+@connection_options
+@views_option
+@json_option
 def update(name: str, timeout: float, connection: Connection, as_json: bool, **flags: Any) -> None:
     """Replace a reservation's whole definition. If the new one is refused, the old one stands."""
-    asyncio.run(_plan(ReservationUpdate(**_request(name, flags)), connection, timeout, as_json))
+    asyncio.run(_plan(ReservationUpdate(**_sender(name), **definition(flags)), connection, timeout, as_json))
 
 
 async def _plan(
@@ -215,8 +91,10 @@ def delete(name: str, reason: str | None, timeout: float, connection: Connection
 
 
 @reserve.command("list")
-@_option("--queue", "queue", "QUEUE", "Only this queue's plan, or those below it.")
-@_option("--all", "ended_too", None, "Also those that were refused or have ended. JSON always has them.", is_flag=True)
+@reserve_option("--queue", "queue", "QUEUE", "Only this queue's plan, or those below it.")
+@reserve_option(
+    "--all", "ended_too", None, "Also those that were refused or have ended. JSON always has them.", is_flag=True
+)
 @connection_options
 @views_option
 @json_option

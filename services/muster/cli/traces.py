@@ -8,11 +8,11 @@ from typing import Any
 import click
 
 from muster.cli.files import valid_queues
-from muster.cli.options import F, Number, option, warn
-from muster.cli.text import counted
+from muster.cli.options import F, Number, option, warn, with_options
 from muster.model import limits
 from muster.model.base import SECOND, MusterError
 from muster.model.durations import DurationError, parse_duration
+from muster.model.wording import counted
 from muster.simulator import cluster
 from muster.simulator.assembly import Setting, assemble, config_input
 from muster.simulator.failures import Failures
@@ -88,9 +88,7 @@ _OPTIONS = (
 
 def trace_options(command: F) -> F:
     """Passes the fields of `TraceFlags`."""
-    for add_option in reversed(_OPTIONS):
-        command = add_option(command)
-    return command
+    return with_options(command, _OPTIONS)
 
 
 @dataclass

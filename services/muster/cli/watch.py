@@ -8,10 +8,11 @@ import msgspec
 from muster.bus.records import AppStateRecord
 from muster.cli.completion import complete_app
 from muster.cli.connection import Connection, connection_options
-from muster.cli.options import json_option, note, option, print_json, run_until_stopped, set_up_logging
+from muster.cli.options import json_option, note, option, print_json, run_until_stopped
 from muster.cli.text import moment, printable
 from muster.client.asynchronous import client_on
 from muster.model import limits
+from muster.telemetry.logs import TextLines, set_up_logs
 
 
 @click.command()
@@ -46,7 +47,7 @@ def watch(from_start: bool, after: int | None, apps: tuple[str, ...], connection
                 else:
                     click.echo(printable(_describe(change)))
 
-    set_up_logging(logging.WARNING)
+    set_up_logs(TextLines(printable), logging.WARNING)
     run_until_stopped(follow())
 
 

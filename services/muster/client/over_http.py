@@ -90,10 +90,12 @@ class HttpTransport:
 
     async def read(self, query: Query[T]) -> Page[T]:
         page_type: Any = Page
-        page: Page[T] = self._decode(
-            await self._send("GET", query.path, msgspec.to_builtins(query)), page_type[query.item]
-        )
+        page: Page[T] = await self.get(query.path, msgspec.to_builtins(query), page_type[query.item])
         return page
+
+    async def get(self, path: str, parameters: Mapping[str, Any], reply: type[T]) -> T:
+        """Any route that answers with JSON. Parameters that are None are left out."""
+        return self._decode(await self._send("GET", path, parameters), reply)
 
     async def logs(self, placement: int, offset: int, min_seq: int) -> LogChunk:
         response = await self._send("GET", protocol.LOGS, {"placement": placement, "offset": offset, "minSeq": min_seq})
@@ -113,7 +115,7 @@ class HttpTransport:
         while True:
             parameters = {"id": id, "timeout": _one_turn(deadline - time.monotonic())}
             try:
-                return self._decode(await self._send("GET", protocol.ANSWERS, parameters), AnswerRecord)
+                return await self.get(protocol.ANSWERS, parameters, AnswerRecord)
             except Unavailable as error:
                 raise protocol.unknown_outcome(id, str(error)) from error
             except NoAnswer:

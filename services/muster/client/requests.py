@@ -11,7 +11,7 @@ from muster.bus.interface import Bus
 from muster.bus.reading import read_topic
 from muster.bus.records import AnswerRecord
 from muster.client.errors import NoAnswer
-from muster.client.records import Receipt as Receipt
+from muster.client.records import Receipt
 from muster.model.inputs import Input
 from muster.model.topics import Topic
 

@@ -1,0 +1,129 @@
+"""The services of one pool, wired together in one process."""
+
+import asyncio
+import shlex
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from sqlalchemy import make_url
+
+from muster.agent.launcher import Launcher
+from muster.agent.service import run_agent
+from muster.agent.store import Retention, Store
+from muster.bridge.reconciler import Timeouts
+from muster.bridge.service import run_bridge
+from muster.bus.interface import Bus
+from muster.bus.waiting import open_when_up
+from muster.cli.options import default_bus
+from muster.client.records import Receipt
+from muster.client.requests import await_answer, send
+from muster.engine.service import run_engine
+from muster.gateway.own import run_own_gateway
+from muster.gateway.settings import GatewaySettings
+from muster.link.broker import MqttSettings
+from muster.link.local import JoinedNetwork, LocalNetwork
+from muster.link.logs import attach_log_source
+from muster.link.mqtt import MqttNetwork
+from muster.link.wire import Network
+from muster.model.base import MusterError
+from muster.model.inputs import ConfigSet
+from muster.projector.service import run_projector
+from muster.views.location import default_views_url
+
+
+class Home(NamedTuple):
+    """Where a pool is kept, as the flags say it."""
+
+    bus: str
+    pool: str
+    prefix: str
+    views: str | None
+
+    @property
+    def views_url(self) -> str:
+        return self.views or default_views_url(self.bus, self.pool, self.prefix)
+
+    @property
+    def agent_folder(self) -> Path:
+        return self._own_path("agent")
+
+    @property
+    def link_file(self) -> Path:
+        return self._own_path("dashboard-link")
+
+    def _own_path(self, name: str) -> Path:
+        """Beside the default views, whose place is this pool's alone on either kind of bus."""
+        views = make_url(default_views_url(self.bus, self.pool, self.prefix)).database
+        return Path(str(views).removesuffix("views.db") + name)
+
+    def command(self, *words: str, reads_views: bool = False) -> str:
+        """What to type in another terminal."""
+        flags = {
+            "--bus": (self.bus, default_bus()),
+            "--pool": (self.pool, "default"),
+            "--prefix": (self.prefix, "muster"),
+        }
+        given = [word for flag, (value, usual) in flags.items() if value != usual for word in (flag, value)]
+        # The URL is not repeated, since it may hold a password.
+        return shlex.join(["muster", *words, *given, *(["--views", "URL"] if reads_views and self.views else [])])
+
+
+class LocalAgent(NamedTuple):
+    store: Store
+    launcher: Launcher
+
+
+class Plan(NamedTuple):
+    home: Home
+    config: str | None
+    agent: LocalAgent | None
+    mqtt: MqttSettings | None
+    gateway: GatewaySettings
+
+
+@asynccontextmanager
+async def running(plan: Plan, invite: Callable[[str], object]) -> AsyncIterator[tuple[Bus, str]]:
+    """Gives the bus and the gateway's URL. Leaving waits for the services; if one fails, all stop with its error."""
+    home, local = plan.home, LocalNetwork()
+    nodes = _all_nodes(plan, local)
+    url: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+    async with (
+        open_when_up("up", home.bus, home.pool, home.prefix) as bus,
+        attach_log_source(nodes) as logs,
+        asyncio.TaskGroup() as tasks,
+    ):
+        # Sent before the engine starts, so that it comes before any work that waits on the bus.
+        receipt = None if plan.config is None else await send(bus, ConfigSet(config=plan.config))
+        tasks.create_task(run_engine(bus))
+        tasks.create_task(run_projector(bus, home.views_url))
+        tasks.create_task(run_bridge(bus, nodes, Timeouts()))
+        if plan.agent:
+            tasks.create_task(run_agent(local, plan.agent.store, plan.agent.launcher, Retention(), home.pool))
+        if receipt:
+            await _require_accepted(bus, receipt)
+        gateway = run_own_gateway(
+            bus,
+            home.views_url,
+            logs=logs,
+            settings=plan.gateway,
+            bus_address=home.bus,
+            prefix=home.prefix,
+            ready=lambda address, file: url.set_result(address),
+            invite=invite,
+        )
+        tasks.create_task(gateway)
+        yield bus, await asyncio.shield(url)
+
+
+def _all_nodes(plan: Plan, local: LocalNetwork) -> Network:
+    if not plan.mqtt:
+        return local
+    remote = MqttNetwork(plan.mqtt, plan.home.pool, plan.home.prefix, "bridge")
+    return JoinedNetwork(local, plan.agent.launcher.node, remote) if plan.agent else remote
+
+
+async def _require_accepted(bus: Bus, receipt: Receipt) -> None:
+    if refusal := (await await_answer(bus, receipt, timeout=None)).refusal:
+        raise MusterError(f"the engine refused --queues: {refusal.message}")
