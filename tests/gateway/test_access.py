@@ -35,7 +35,7 @@ async def test_every_route_wants_a_valid_token(pool):
     paths = (await pool.get("val", "/openapi.json")).json()["paths"]
     routes = [(method, path) for path, methods in paths.items() for method in methods]
     wrong = [{}, {"Authorization": "Bearer muster_guess"}, {"Authorization": f"Basic {pool.tokens['ops']}"}]
-    for method, path in [*routes, ("get", "/openapi.json"), ("get", "/elsewhere")]:
+    for method, path in [*routes, ("get", "/openapi.json"), ("get", "/schemas/index.json"), ("get", "/elsewhere")]:
         for headers in wrong:
             response = await pool.http.request(method, pool.url + path, headers=headers)
             assert problem(response) == (401, "unauthenticated"), path

@@ -97,6 +97,15 @@ async def test_one_user_s_flood_holds_up_no_other(pool):
     await pool.send("bob", job("other"))
 
 
+async def test_the_asyncapi_document_is_served_with_what_it_refers_to(pool):
+    document = await pool.get("val", "/schemas/asyncapi.json")
+    referred = {part.partition('"')[0] for part in document.text.split('"./')[1:]}
+    assert "inputs/AppSubmit.v1.avsc" in referred
+    for name in referred:
+        assert (await pool.get("val", f"/schemas/{name}")).json()["type"] == "record"
+    assert problem(await pool.get("val", "/schemas/README.md")) == (404, "notFound")
+
+
 async def test_the_openapi_document_is_whole(pool):
     document = (await pool.get("val", "/openapi.json")).json()
     schemas, text = document["components"]["schemas"], json.dumps(document)

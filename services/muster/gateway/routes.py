@@ -36,6 +36,7 @@ from muster.gateway.parameters import (
 from muster.gateway.reports import REPORTS
 from muster.gateway.reports.report import Report
 from muster.gateway.reports.summary import Status
+from muster.gateway.schemas import SCHEMAS, get_schema
 from muster.gateway.settings import Limits
 from muster.gateway.streams import EventStream, frames
 from muster.gateway.tokens import Identity, Role, TokenStore
@@ -173,6 +174,7 @@ def build_app(handlers: Handlers, pool: str) -> FastAPI:
         )
     document = description.document(app)
     app.add_route("/openapi.json", lambda request: json_response(document))
+    app.add_route(SCHEMAS, get_schema)
     for path, answer in ROUTES.items():
         app.add_route(path, _monitor(answer))
     return app
