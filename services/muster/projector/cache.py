@@ -27,16 +27,15 @@ class RowCache(Generic[R]):
     def __init__(self, view: View[R], capacity: int, history: History | None = None) -> None:
         self._view = view
         self._writer = TableWriter(view)
-        self._history = history
         self._capacity = capacity
         self._lookup = select(view.table).where(*(column == bindparam(column.name) for column in view.key))
         self._changed: dict[Key, R] = {}
+        self._touched: dict[Any, Any] = history.touched if history else self._changed
+        """Changed in this moment. Without a history nobody asks, and noting a row twice is quicker than a test."""
         self._written: OrderedDict[Key, R] = OrderedDict()
 
     def put(self, key: Key, row: R) -> R:
-        self._changed[key] = row
-        if self._history:
-            self._history.touched[key] = row
+        self._changed[key] = self._touched[key] = row
         return row
 
     def peek(self, key: Key) -> R | None:
@@ -49,11 +48,16 @@ class RowCache(Generic[R]):
         return row and self.put(key, row)
 
     def edit(self, key: Key) -> R:
-        return self.put(key, self.get(key))
+        """The row, to be changed in place. Most events come here, and mostly for a row that has changed before."""
+        row = self._changed.get(key)
+        if row is None:
+            row = self._changed[key] = self.get(key)
+        self._touched[key] = row
+        return row
 
     def get(self, key: Key) -> R:
         """Only to be read."""
-        row = self.peek(key)
+        row = self._changed.get(key) or self.peek(key)
         if row is None:
             raise ViewsError(
                 f"the table {self._view.table.name} lacks the row {key!r}, which the log refers to: "

@@ -1,6 +1,5 @@
 """What happened, in words, and the inputs behind it. `muster history` reads both."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from sqlalchemy import Connection, func, select
@@ -8,7 +7,6 @@ from sqlalchemy import Connection, func, select
 from muster.model import events, limits
 from muster.model.base import shorten
 from muster.model.details import Preemption
-from muster.model.events import Entry
 from muster.model.queues import ROOT
 from muster.model.reservations import shown_path
 from muster.model.states import ENDED_STATES, Fate
@@ -20,6 +18,7 @@ from muster.views import rows
 from muster.views.tables import INPUTS, JOURNAL
 
 LISTED_MEMBERS = 5
+_LONGEST = 2 * limits.MESSAGE_LENGTH
 _ROUTINE_INPUTS = ("allocation.start", "allocation.finish")
 _WORK_INPUTS = ("app.submit", "ask.add")
 
@@ -39,16 +38,11 @@ class Journal:
         self._allocations, self._reservations = allocations, reservations
         self._inputs, self._entries = TableWriter(INPUTS), TableWriter(JOURNAL)
         self._count = 0
-        self._event: tuple[int, int, int, str]
+        self.event: tuple[int, int, int, str]
+        """The number, time, cause and name of the event that one of the TELLERS is about to be given."""
 
     def begin(self, connection: Connection) -> None:
         self._count = self._count or connection.scalar(select(func.max(JOURNAL.c.entry))) or 0
-
-    def observe(self, entry: Entry) -> None:
-        seq, time, cause, event = entry
-        if handler := _HANDLERS.get(kind := type(event)):
-            self._event = seq, time, cause, kind.__name__
-            handler(self, event)
 
     def write(self, connection: Connection) -> None:
         self._inputs.write(connection)
@@ -63,25 +57,28 @@ class Journal:
         owner: str | None = None,
     ) -> None:
         app, submission = (about.app, about.submission) if about else (None, None)
-        self._add(text, app, submission, node, queue, owner, None)
-
-    def _add(self, text: str, *subjects: object) -> None:
         self._count += 1
-        self._entries.add(self._count, *self._event, shorten(text, 2 * limits.MESSAGE_LENGTH), *subjects)
+        text = text if len(text) <= _LONGEST else shorten(text, _LONGEST)
+        self._entries.add(self._count, *self.event, text, app, submission, node, queue, owner, None)
+
+    def _tell_input(self, event: events.InputAnswered, named: entries.Named, about: entries.Named) -> None:
+        self._count += 1
+        text = shorten(entries.input_words(event, named), _LONGEST)
+        self._entries.add(
+            self._count, *self.event, text, about.app, None, about.node, about.queue, about.user, event.actor
+        )
 
     def _input_answered(self, event: events.InputAnswered) -> None:
         """An accepted input is told by what it causes, and has an entry of its own in its sender's history alone."""
         refusal, named = event.refusal, None
         if refusal:
             named = entries.named_in(event)
-            self._add(
-                entries.input_words(event, named), named.app, None, named.node, named.queue, named.user, event.actor
-            )
+            self._tell_input(event, named, about=named)
         elif event.type not in _ROUTINE_INPUTS and (event.actor or event.type not in _WORK_INPUTS):
             named = entries.named_in(event)
             if event.actor and (event.actor != named.user or event.repeats):
-                self._add(entries.input_words(event, named), None, None, None, None, None, event.actor)
-        seq, time, _, _ = self._event
+                self._tell_input(event, named, about=entries.Named())
+        seq, time, _, _ = self.event
         reason = named and named.reason
         self._inputs.add(seq, time, event.topic, event.type, event.id, event.actor, reason, refusal and refusal.code)
 
@@ -204,12 +201,15 @@ def _noun(event: events.AskEvent) -> str:
     return "placeholder" if event.placeholder else "member"
 
 
-def _by_node(event: events.AskEvent, members: Iterable[tuple[str, int]]) -> list[tuple[str, str]]:
+def _by_node(event: events.AskEvent, members: list[tuple[str, int]]) -> list[tuple[str, str]]:
     """Each node, and its members in words: work[0,1]."""
+    name = f"placeholder {event.ask}" if event.placeholder else event.ask
+    if len(members) == 1:
+        ((node, index),) = members
+        return [(node, f"{name}[{index}]")]
     indexes: dict[str, list[str]] = {}
     for node, index in members:
         indexes.setdefault(node, []).append(str(index))
-    name = f"placeholder {event.ask}" if event.placeholder else event.ask
     return [(node, f"{name}[{_listed(each)}]") for node, each in indexes.items()]
 
 
@@ -218,7 +218,7 @@ def _listed(indexes: list[str]) -> str:
     return ",".join(indexes[:LISTED_MEMBERS]) + (f" and {others} more" if others > 0 else "")
 
 
-_HANDLERS: dict[type[events.Event], Any] = {
+TELLERS: dict[type[events.Event], Any] = {
     events.InputAnswered: Journal._input_answered,
     events.PoolConfigured: Journal._pool_configured,
     events.QueueDefined: Journal._queue_defined,

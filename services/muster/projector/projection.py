@@ -12,7 +12,7 @@ from muster.model.quantities import GPU, add
 from muster.model.reservations import ReservationState
 from muster.model.states import ENDED_STATES, PREEMPTIONS, AllocationState, Fate, GangPhase
 from muster.projector.cache import CACHED_ROWS, R, RowCache
-from muster.projector.journal import Journal
+from muster.projector.journal import TELLERS, Journal
 from muster.projector.queues import QueueBooks
 from muster.projector.writing import History, TableWriter
 from muster.views import rows, tables
@@ -58,13 +58,19 @@ class Projection:
         for cache in self._caches:
             cache.connection = connection
         self._journal.begin(connection)
-        for entry in entries:
-            if entry.time != self._time:
+        journal = self._journal
+        for seq, time, cause, event in entries:
+            if (steps := _STEPS.get(type(event))) is None:
+                continue
+            if time != self._time:
                 self._settle()
-            self._seq, self._time, self._cause, event = entry
-            self._journal.observe(entry)
-            if handler := _HANDLERS.get(type(event)):
-                handler(self, event)
+            self._seq, self._time, self._cause = seq, time, cause
+            name, tell, apply = steps
+            if tell:
+                journal.event = seq, time, cause, name
+                tell(journal, event)
+            if apply:
+                apply(self, event)
         self._settle()
         for cache in self._caches:
             cache.write()
@@ -76,7 +82,8 @@ class Projection:
         """A moment is over. If it goes on in the next batch, its rows are written again."""
         self._queues.settle(self._time)
         for history in self._histories:
-            history.settle(self._time)
+            if history.touched:
+                history.settle(self._time)
 
     # Queues and nodes
 
@@ -374,4 +381,5 @@ _HANDLERS: dict[type[events.Event], Any] = {
     events.RoomClaimed: Projection._room_claimed,
     events.KeepEnded: Projection._keep_ended,
 }
-"""The other events concern the journal at most."""
+_STEPS = {kind: (kind.__name__, TELLERS.get(kind), _HANDLERS.get(kind)) for kind in TELLERS | _HANDLERS}
+"""The events that leave a trace. Timers and the ends of passes, a third of a log, leave none."""

@@ -79,8 +79,10 @@ class QueueBooks:
             path: str | None = leaf
             while path:
                 queue = touched[path] = self._queues.edit(path)
-                add(queue.allocated, allocated)
-                add(queue.pending, pending)
+                if allocated:
+                    add(queue.allocated, allocated)
+                if pending:
+                    add(queue.pending, pending)
                 path = queue.parent
         self._changes.clear()
         for queue in touched.values():
