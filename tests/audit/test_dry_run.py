@@ -75,7 +75,7 @@ def test_the_pools_refusal_is_foretold(dry_run):
 
 
 def test_a_pool_without_a_log_is_compared_with_the_default_queues(embedded_site, tmp_path):
-    effects = run_json("config", "set", queues_file(tmp_path, queues()), "--dry-run", *embedded_site.flags)
+    effects = run_json("config", "set", queues_file(tmp_path, queues()), "--dry-run", *to_bus([], embedded_site))
     assert [row["queue"] for row in effects["queues"] if row["change"] == "added"][:2] == [
         "root.old",
         "root.production",

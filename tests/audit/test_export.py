@@ -200,7 +200,7 @@ async def test_an_export_cannot_be_written_to(records, tmp_path):
 
 def test_an_empty_pool_leaves_an_earlier_export_alone(embedded_site, tmp_path):
     (file := tmp_path / "log.jsonl").write_text("precious")
-    assert "nothing to export" in run("export", file, *embedded_site.flags, status=1).stderr
+    assert "nothing to export" in run("export", file, *to_bus([], embedded_site), status=1).stderr
     assert [path.read_text() for path in tmp_path.iterdir() if path.is_file()] == ["precious"]
 
 

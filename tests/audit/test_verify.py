@@ -1,5 +1,8 @@
 import json
+import sqlite3
+from contextlib import closing
 from hashlib import sha256
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -180,7 +183,21 @@ def test_an_expected_head_may_be_followed_by_more_but_must_be_there(live_records
 
 
 def test_an_empty_log_does_not_pass(embedded_site):
-    assert "no event to verify" in run("replay", "--verify", *embedded_site.flags, status=1).stdout
+    assert "no event to verify" in run("replay", "--verify", *to_bus([], embedded_site), status=1).stdout
+
+
+def test_an_edited_link_in_the_last_record_is_not_blamed_on_the_one_before(records, verify):
+    named = decode_envelope(records[-1]).previous
+    edited = with_envelope(records[-1], previous=bytes([named[0] ^ 1]) + named[1:])
+    assert verify([*records[:-1], edited], status=1)["fault"]["seq"] == len(records)
+
+
+def test_a_last_row_deleted_from_an_embedded_bus_is_named(records, embedded_site):
+    flags = to_bus(records, embedded_site)
+    (file,) = Path(flags[flags.index("--bus") + 1]).glob("*.sqlite")
+    with closing(sqlite3.connect(file)) as database, database:
+        database.execute("DELETE FROM events WHERE position = ?", [len(records) - 1])
+    assert f"event {len(records)} cannot be read" in run("replay", "--verify", *flags, status=1).stderr
 
 
 def test_until_takes_a_time_or_any_event(records, verify, tmp_path):

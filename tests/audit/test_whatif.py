@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from muster.audit import sheets
 from tests.audit.logs import gangs_and_preemption, queues_file, run, run_json, simulated, to_file, two_teams
 from tests.core.cluster import ask, config, do, finish, job, node, queue, submit, timed, work
 from tests.core.workloads import messy_workload
@@ -209,3 +210,14 @@ def test_what_cannot_be_run_is_refused(records, tmp_path, monkeypatch, flags, st
     monkeypatch.chdir(tmp_path)
     queues_file(tmp_path, config(queue("research", queue("inner"))))
     assert words in run("whatif", "--bus", to_file(records, tmp_path / "log.jsonl"), *flags, status=status).stderr
+
+
+def test_new_nodes_that_lack_a_resource_are_pointed_out(tmp_path):
+    inputs = [timed(0, node("n1", cpu=1, memory="1Gi")), timed(0, job("x", memory="1Gi", duration=5))]
+    flags = "whatif", "--bus", to_file(simulated(inputs), tmp_path / "log.jsonl"), "--nodes", "4x"
+    assert "had memory, and the new ones have none" in run(*flags, "cpu=8").stderr
+    assert not run(*flags, "cpu=8,memory=1Gi").stderr
+
+
+def test_a_little_lost_work_is_not_shown_as_none():
+    assert [sheets.work({"vcore": seconds}) for seconds in (0, 160, 360)] == ["-", "<0.1 core-h", "0.1 core-h"]

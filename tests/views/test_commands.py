@@ -65,12 +65,12 @@ def test_queues_shows_use_against_guarantee_and_max(pool):
 
 def test_the_history_of_a_queue(pool):
     assert rows(run(pool, "queues", "--history", "root.B")) == ["0 s vcore 2 0", "3,600 s 0 0"]
-    history = json.loads(run(pool, "queues", "--history", "root.b", "--json", "--limit", "1").stdout)["history"]
+    history = json.loads(run(pool, "queues", "--history", "b", "--json", "--limit", "1").stdout)["history"]
     assert [(row["time"], row["allocated"]) for row in history] == [(0, {"vcore": 2000}), (3_600_000_000, {})]
 
-    unknown = run(pool, "queues", "--history", "b")
+    unknown = run(pool, "queues", "--history", "c")
     assert unknown.exit_code == 1
-    assert "there has never been a queue b" in unknown.stderr
+    assert "there has never been a queue root.c" in unknown.stderr
 
 
 def test_apps_says_why_each_waits_or_failed(pool):
@@ -85,6 +85,7 @@ def test_apps_says_why_each_waits_or_failed(pool):
     ("flags", "apps"),
     [
         (["--queue", "ROOT.a"], ["train"]),
+        (["--queue", "a"], ["train"]),
         (["--user", "bob"], ["etl"]),
         (["--state", "starting", "--state", "Completed"], ["etl", "train"]),
         (["--queue", "root", "--state", "Killed"], []),

@@ -116,3 +116,12 @@ def test_one_subject_is_needed_and_a_typed_one_wins_over_a_variable(sqlite_views
     monkeypatch.setenv("MUSTER_QUEUE", "a")
     assert "app" in answer("history", "etl", *flags)
     assert "node" in answer("history", "--node", "n1", *flags)
+
+
+def test_the_kind_of_subject_may_be_a_word_before_its_name(sqlite_views):
+    flags = told(sqlite_views, Cluster().given(node("twin", cpu=1), job("twin"), job("node")))
+    for kind in ("app", "node"):
+        assert answer("history", kind, "twin", *flags) == answer("history", f"--{kind}", "twin", *flags)
+    assert answer("history", "node", *flags)["app"] == "node"
+    for words in (["job", "twin"], ["app", "twin", "node"], ["app", "twin", "--node", "twin"]):
+        assert "Give a NAME" in error("history", *words, *flags)

@@ -12,8 +12,10 @@ import pytest
 from msgspec.structs import replace
 
 from muster.bus.connect import open_bus
+from muster.bus.exported.bus import ExportedBus
 from muster.bus.log import read_log, write_new_log
 from muster.cli.times import TIME, UTC_TIME
+from muster.client.contact import Contact, Site, announced
 from muster.client.lookup import look_up
 from muster.client.outcome import apps_outcome, nodes_outcome, queues_outcome, reservation_outcome
 from muster.client.queries import AppQuery, ReservationQuery, every_item
@@ -201,9 +203,33 @@ def test_views_outlive_their_log_with_a_warning_and_never_stand_in_for_another(t
     assert "of another log" in error("why", "first", *flags)
 
 
-def test_a_mistyped_folder_is_named_and_not_created(tmp_path):
-    assert "there is no log of pool default in" in error("why", "x", "--bus", tmp_path / "typo")
+@pytest.mark.parametrize("command", ["why x", "usage", "replay", "replay --verify", "export", "whatif", "config set"])
+def test_a_mistyped_folder_is_named_and_not_created(tmp_path, command):
+    (queues := tmp_path / "queues.yaml").write_text("partitions: [{queues: [{name: root}]}]")
+    dry_run = (queues, "--dry-run") if command == "config set" else ()
+    result = invoke(*command.split(), *dry_run, "--bus", tmp_path / "typo")
+    assert "there is no log of pool default in" in result.stderr
+    assert result.exit_code == (0 if command == "replay" else 1)
     assert not (tmp_path / "typo").exists()
+
+
+def test_without_a_bus_the_log_is_that_of_ones_own_pool(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    flags = write(tmp_path / "bus", Cluster().given(job("x")).log)
+    assert "--pool takes default" in error("export", "--pool", "gpu", *flags)
+    with announced(Contact("", "", Site(str(tmp_path / "bus"), "default", "muster"))):
+        assert list(answer("replay")["apps"]) == ["x"]
+        assert output("export") == output("export", *flags)
+
+
+def test_an_export_is_read_again_only_once_it_has_changed(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    file = tmp_path / "log.jsonl"
+    for name in ("first", "other"):
+        output("export", file, *write(tmp_path / name, Cluster().given(job(name)).log))
+        explained = answer("why", name, "--bus", file)
+    monkeypatch.delattr(ExportedBus, "bounds")
+    assert answer("why", "other", "--bus", file) == explained
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import pytest
 from muster.model.base import SECOND
 from muster.model.states import AllocationState, AppState
 from muster.views.queries import AllocationFilter, AppFilter, Paging, ReservationFilter, Span
+from muster.views.stretches import stretches
 from tests.views.story import Story
 from tests.views.test_agreement import simulated
 
@@ -26,7 +27,7 @@ def everything(source, at):
         "by state": source.count_apps_by_state(AppFilter(), at),
         "states": [source.app_states(app.submission, at=at) for app in apps[-2:]],
         "asks": asks,
-        "waits": [source.waits(ask.ask_id, at) for ask in asks],
+        "waits": stretches(source, [ask.ask_id for ask in asks], source.position.time if at is None else at),
         "waiting": source.waiting([app.submission for app in apps], at),
         "allocations": source.allocations(AllocationFilter(), at=at),
         "running": source.allocations(AllocationFilter(states=[AllocationState.RUNNING]), at=at),

@@ -8,7 +8,8 @@ from muster.model.details import Failure, IndexRange, Launch, Preemption, QueueS
 from muster.model.explain import explain
 from muster.model.quantities import GPU
 from muster.model.states import AllocationState, AppResult, AppState, EndReason, Fate, WaitKind
-from muster.views.queries import AllocationFilter, AppFilter, Wait
+from muster.views.queries import AllocationFilter, AppFilter
+from muster.views.stretches import stretches
 from muster.views.tables import storable
 from tests.views.story import Story
 from tests.views.support import in_batches
@@ -155,8 +156,9 @@ def test_an_ask_has_the_reasons_of_a_line_only_while_it_is_in_it(story, told):
     views = told()
     assert views.outcome()["apps"]["etl"]["waiting"] == {"late": explain(FULL)}
     with views.open() as source:
-        assert source.waits(early["ask_id"]) == [Wait(SECOND, 2 * SECOND, FULL), Wait(2 * SECOND, 3 * SECOND, AT_MAX)]
-        assert source.waits(late["ask_id"]) == [Wait(2 * SECOND, 4 * SECOND, AT_MAX), Wait(4 * SECOND, None, FULL)]
+        waits = {ask["ask"]: stretches(source, [ask["ask_id"]], 6 * SECOND) for ask in (early, late)}
+    assert [wait[1:] for wait in waits["early"]] == [(SECOND, 2 * SECOND, FULL), (2 * SECOND, 3 * SECOND, AT_MAX)]
+    assert [wait[1:] for wait in waits["late"]] == [(2 * SECOND, 4 * SECOND, AT_MAX), (4 * SECOND, None, FULL)]
 
 
 def test_sums_past_64_bits_stay_exact(story, told):

@@ -92,3 +92,11 @@ def test_a_cell_stays_text(text, cell):
 )
 def test_bad_flags_are_named(flags, message):
     assert message in error("usage", *flags)
+
+
+def test_an_empty_tag_is_not_a_missing_one_and_a_key_that_nothing_has_is_pointed_out(sqlite_views):
+    cluster = Cluster().given(node("n1", cpu=2), submit("blank", work(), tags={"team": ""}), job("bare"))
+    flags = ("--until", HOUR, *told(sqlite_views, cluster))
+    rows = list(csv.reader(output("usage", "--by", "tag:team", "--csv", *flags).splitlines()))
+    assert [row[0] for row in rows[1:]] == ["(empty)", ""]
+    assert "has the tag 'taem'" in invoke("usage", "--by", "tag:taem", *flags).stderr

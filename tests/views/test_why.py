@@ -3,6 +3,8 @@
 import pytest
 
 from muster.model.base import SECOND
+from muster.model.details import WaitReason
+from muster.model.explain import remedy
 from muster.model.states import WaitKind
 from muster.model.wording import span_words
 from muster.views import why as explaining
@@ -28,20 +30,21 @@ WAITS = {
         [only(max=5), NODE, job("x", 3, 2)],
         "work",
         "The max of queue root.default leaves too little: 4 of 5 cores in use, 2 more needed.",
-        "It can go on once other work there releases 1 core, or the max of queue root.default is raised to 6 cores.",
+        "It can go on once work there releases 1 core, or the max of queue root.default is raised to 6 cores.",
     ),
     WaitKind.USER_LIMIT: (
         [limited(users=["ada"]), NODE, job("x", cpu=3)],
         "work",
-        "The limit of user ada in root.default leaves too little: 0 of 2 cores in use, 3 more needed.",
+        "The limit of user ada in root.default leaves too little: 0 of 2 cores in use, 3 more needed. "
+        "That was counted 1m40s earlier.",
         "Waiting will not help: the limit of user ada in root.default must be raised to at least 3 cores.",
     ),
     WaitKind.GROUP_LIMIT: (
         [limited(groups=["dev"]), NODE, submit("x", work(count=3), groups=["dev"])],
         "work",
-        "The limit of group dev in root.default leaves too little: 2 of 2 cores in use, 1 more needed.",
-        "It can go on once other work there releases 1 core, or the limit of group dev in root.default is raised to "
-        "3 cores.",
+        "The limit of group dev in root.default leaves too little: 2 of 2 cores in use, 1 more needed. "
+        "That was counted 1m40s earlier.",
+        "It can go on once work there releases 1 core, or the limit of group dev in root.default is raised to 3 cores.",
     ),
     WaitKind.MAX_APPLICATIONS: (
         [only(maxapplications=1), NODE, job("first"), job("x")],
@@ -119,11 +122,76 @@ def test_no_kind_of_reason_lacks_a_test():
 
 @pytest.mark.parametrize("kind", WAITS)
 def test_each_reason_is_explained_with_its_remedy(sqlite_views, kind):
-    inputs, ask, text, remedy = WAITS[kind]
+    inputs, ask, text, cure = WAITS[kind]
     why = answer("why", "x", "--at", 100, *told(sqlite_views, Cluster().given(*inputs).at(100)))
     blocked = next(each for each in why["waiting"] if each["ask"] == ask)
-    assert (blocked["reason"]["kind"], blocked["text"], blocked["remedy"]) == (kind, text, remedy)
+    assert (blocked["reason"]["kind"], blocked["text"], blocked["remedy"]) == (kind, text, cure)
     assert blocked["since"] + blocked["span"] == why["waited"] == 100 * SECOND
+
+
+def blocked_at(time, views, cluster):
+    return answer("why", "x", "--at", time, *told(views, cluster.at(time)))["waiting"]
+
+
+def test_a_max_is_counted_at_the_moment_asked_for_and_its_remedy_works(views):
+    def with_max(cores, memory):
+        return config(queue("default") | {"resources": {"max": {"vcore": cores, "memory": memory}}})
+
+    cluster = Cluster().given(with_max(4, "4Gi"), node("n1", cpu=16, memory="16Gi"))
+    cluster.given(job("first", cpu=2, memory="1Gi"), job("x", cpu=4, memory="2Gi"))
+    cluster.at(10, job("second", cpu=1, memory="2Gi")).at(20, with_max(5, "4Gi"))
+    (blocked,) = blocked_at(30, views, cluster)
+    assert blocked["text"].endswith(": 3 of 5 cores in use, 4 more needed; 3Gi of 4Gi memory in use, 2Gi more needed.")
+    assert blocked["remedy"] == (
+        "It can go on once work there releases 2 cores and 1Gi memory, "
+        "or the max of queue root.default is raised to 7 cores and 5Gi memory."
+    )
+    assert cluster.at(40, with_max(7, "5Gi")).outcome["apps"]["x"]["allocated"] == 1
+
+
+def test_an_odd_amount_of_memory_is_rounded_up_in_a_remedy():
+    reason = WaitReason(kind=WaitKind.QUEUE_MAX, blocker="q", resource="memory", asked=2**30, used=10**9, limit=2**30)
+    assert remedy(reason, []).endswith("releases 1G memory, or the max of queue q is raised to 1978Mi memory.")
+
+
+def test_progress_towards_an_earlier_ask_is_counted(views):
+    cluster = Cluster().given(NODE, submit("x", work("load", count=3), work(after=["load"])))
+    (blocked,) = blocked_at(9, views, cluster.at(5, do("allocation.finish", app="x", ask="load", index=0)))
+    assert blocked["text"] == "It runs after ask load: 1 of 3 members succeeded so far."
+
+
+def test_progress_of_a_gang_is_counted(sqlite_views):
+    cluster = Cluster().given(NODE, gang("x", 5, 3)).at(5, node("n2", cpu=4))
+    assert [blocked["remedy"] for blocked in blocked_at(9, sqlite_views, cluster)] == [
+        "It can go on once the nodes have room for 2 placeholders of 3 cores.",
+        "It can go on once the gang has 2 more placeholders.",
+    ]
+
+
+def test_a_task_group_that_would_fit_is_told_of_the_one_that_does_not(views):
+    sizes = {"small": 1, "wide": 9}
+    groups = [{"name": name, "minMember": 1, "minResource": {"cpu": cpu}} for name, cpu in sizes.items()]
+    waiting = blocked_at(9, views, Cluster().given(NODE, job("first", cpu=8), submit("x", taskGroups=groups)))
+    assert [blocked["remedy"] for blocked in waiting] == 2 * [
+        "Waiting will not help: the gang needs nodes with room for 1 placeholder of 1 core "
+        "and for 1 placeholder of 9 cores."
+    ]
+
+
+def test_retries_and_lost_nodes_are_told(views):
+    cluster = Cluster().given(NODE, job("x", retries=2)).at(5, finish("x", exitCode=1))
+    flags = told(views, cluster.at(9, do("node.remove", node="n1")))
+    assert "made again: 1 failed, 1 lost with the node." in output("why", "x", *flags)
+    assert "made again: 1 failed." in output("why", "x", "--at", 8, *flags)
+
+
+def test_a_mistyped_name_gets_the_nearest(views):
+    flags = told(views, Cluster().given(TEAMS, node("gpu-17", cpu=1), job("train-llm", queue="a")))
+    assert "Did you mean app 'train-llm'?" in error("why", "Trian-llm", *flags)
+    assert "Did you mean node 'gpu-17'?" in error("history", "gpu17", *flags)
+    assert "Did you mean user 'ada'?" in error("history", "--user", "adda", *flags)
+    assert "Did you mean queue 'root.a'?" in error("history", "--queue", "aa", *flags)
+    assert "Did you mean" not in error("history", "--queue", "root.zebra", *flags)
 
 
 def test_each_stretch_is_timed_as_of_any_moment_and_newcomers_to_the_line_begin_none(views):
@@ -210,7 +278,7 @@ def test_a_name_means_its_latest_submission_by_then(views):
     assert (latest["user"], first["state"]) == ("bo", "Killed")
     assert answer("why", "x", "--at", 1, *flags)["submission"] == first["submission"]
     assert answer("why", "x", "--submission", first["submission"], *flags)["state"] == "Killed"
-    assert "had not been submitted by then" in error("why", "x", "--at", 0, *flags)
+    assert "had not been submitted by then: it came 1s later" in error("why", "x", "--at", 0, *flags)
     assert "no application 'typo'. Refused app.submit for typo" in error("why", "typo", *flags)
     assert "not valid Unicode" in error("why", "\udcff", *flags)
 

@@ -39,7 +39,10 @@ def count(number: int) -> str:
 def work(resource_seconds: Mapping[str, float]) -> str:
     """In GPU-hours if any GPUs were involved, and else in core-hours."""
     resource = next((name for name in _HOURS if resource_seconds.get(name)), None)
-    return f"{resource_seconds[resource] / 3600:,.1f} {_HOURS[resource]}" if resource else "-"
+    if resource is None:
+        return "-"
+    hours = f"{resource_seconds[resource] / 3600:,.1f}"
+    return f"{'<0.1' if hours == '0.0' else hours} {_HOURS[resource]}"
 
 
 def main_resource(summary: Figures) -> str | None:

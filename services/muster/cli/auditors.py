@@ -1,7 +1,7 @@
 """What why, history and usage ask, answered from the views or by a gateway."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
@@ -9,9 +9,9 @@ import msgspec
 
 from muster.cli.connection import Connection
 from muster.cli.reading import Source, reading_views
-from muster.client import records
 from muster.views.history import Happening, Subject, history
 from muster.views.queries import Page, Paging
+from muster.views.spelling import suggestion
 from muster.views.usage import Group, Grouping, Usage, usage
 from muster.views.why import Why, why
 
@@ -42,9 +42,12 @@ class FromViews:
     ) -> Page[Happening]:
         return history(self._views, subject, name, paging, since, until)
 
+    def suggestion(self, subjects: Sequence[Subject], typed: str) -> str:
+        return suggestion(self._views, subjects, typed)
+
     def usage(self, by: str, since: int | None, until: int | None) -> Account:
         end, span = self._source.known_until(until), self._views.span()
-        start = min(span.first if span else 0, end) if since is None else since
+        start = min(span.first if span else end, end) if since is None else since
         return Account(start, end, usage(self._views, Grouping.parse(by), start, end))
 
 
@@ -59,9 +62,15 @@ class FromGateway:
     def history(
         self, subject: Subject, name: str, paging: Paging, since: int | None, until: int | None
     ) -> Page[Happening]:
+        from muster.client import records
+
         which = {"subject": subject, "name": name, "since": since, "at": until}
         page = self._get("/v1/history", records.Page[Happening], **which, **vars(paging))
         return Page(page.items, None if page.next is None else Paging(paging.limit, page.next, paging.descending))
+
+    def suggestion(self, subjects: Sequence[Subject], typed: str) -> str:
+        """A gateway has no route for it."""
+        return ""
 
     def usage(self, by: str, since: int | None, until: int | None) -> Account:
         report = self._get("/v1/usage", dict[str, Any], by=by, since=since, until=until)
@@ -69,8 +78,7 @@ class FromGateway:
         return Account(report["since"], report["until"], groups)
 
     def _get(self, path: str, reply: type[T], **parameters: object) -> T:
-        response = self._runner.run(self._transport._send("GET", path, parameters))
-        return self._transport._decode(response, reply)
+        return self._runner.run(self._transport.get(path, parameters, reply))
 
 
 Auditor = FromViews | FromGateway

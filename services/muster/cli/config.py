@@ -9,9 +9,10 @@ import click
 from muster.cli.connection import Connection, connection_options, timeout_option
 from muster.cli.files import check_queues, valid_queues
 from muster.cli.options import FILE, json_option, option, print_json
-from muster.cli.text import counted, printable
+from muster.cli.text import printable
 from muster.model.base import MusterError
 from muster.model.config import Report
+from muster.model.wording import counted
 
 if TYPE_CHECKING:
     from muster.bus.records import AnswerRecord

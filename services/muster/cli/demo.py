@@ -18,11 +18,12 @@ from muster.bus.interface import Bus, wall_clock
 from muster.bus.log import read_log
 from muster.cli.options import table
 from muster.cli.sign_in import SignInLink
-from muster.cli.text import counted, printable
+from muster.cli.text import printable
 from muster.model.base import SECOND
 from muster.model.events import AppStateChanged, Entry, MembersStopping
 from muster.model.quantities import DEVICE, GPU, format_quantity
 from muster.model.states import ENDED_STATES, AppState
+from muster.model.wording import counted
 from muster.simulator.demo import GPUS, NODES
 from muster.views.database import Database
 from muster.views.outcome import explanations

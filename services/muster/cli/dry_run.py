@@ -11,18 +11,18 @@ import click
 from muster.audit.dry_run import CONSEQUENCES, Row, describe, queue_changes, rehearse
 from muster.audit.reading import Until, fold, read_entries
 from muster.audit.sheets import Sheet, span_words
-from muster.bus.connect import exported_file, open_bus
+from muster.bus.connect import exported_file
 from muster.bus.interface import wall_clock
 from muster.cli.connection import Connection
-from muster.cli.options import print_json, progress
+from muster.cli.locating import log_of
+from muster.cli.options import print_json, warn
 from muster.cli.outcome import print_sheet
 from muster.cli.text import printable
-from muster.client.contact import find_site
 from muster.core.state import State
 from muster.model.base import MusterError, shorten
 from muster.model.config import check_config, load_config
 from muster.model.queues import ROOT, QueueSpec
-from muster.model.topics import SIMULATION, Topic
+from muster.model.topics import SIMULATION
 
 if TYPE_CHECKING:
     from muster.client.records import Queue
@@ -44,16 +44,14 @@ def show_dry_run(file: Path, config: str, connection: Connection, as_json: bool)
 
 
 async def _on_bus(config: str, connection: Connection) -> Row:
-    own = None if connection.bus else find_site(None, connection.pool, connection.prefix)
-    address, pool, prefix = (own.bus, own.pool, own.prefix) if own else connection.site
-    state = State()
-    async with open_bus(address, pool, prefix) as bus:
-        with progress("Replaying", (await bus.bounds(Topic.EVENTS))[1]) as advance:
-            async with aclosing(read_entries(bus, Until(), advance)) as batches:
-                async for entries in batches:
-                    fold(state, entries)
-    is_past = exported_file(address) or list(state.offsets) == [SIMULATION]
-    return rehearse(state, pool, config, state.time if is_past else wall_clock())
+    log, state = log_of(connection), State()
+    async with log.read("Replaying") as (bus, advance), aclosing(read_entries(bus, Until(), advance)) as batches:
+        async for entries in batches:
+            fold(state, entries)
+    if not state.seq:
+        warn(f"pool {log.pool} on this bus has no event yet, so this compares with how a new pool starts")
+    is_past = exported_file(log.address) or list(state.offsets) == [SIMULATION]
+    return rehearse(state, log.pool, config, state.time if is_past else wall_clock())
 
 
 async def _through_gateway(config: str, connection: Connection) -> Row:

@@ -13,12 +13,11 @@ from typing import IO, cast
 import click
 
 from muster.audit import backup
-from muster.bus.connect import open_bus
 from muster.bus.exported import avro, jsonl
-from muster.cli.options import bus_options, json_option, note, option, print_json, progress
-from muster.cli.text import counted
+from muster.cli.locating import Log, flagged_log
+from muster.cli.options import bus_options, json_option, note, option, print_json
 from muster.model.base import MusterError
-from muster.model.topics import Topic
+from muster.model.wording import counted
 
 _GZIP_LEVEL = 6
 
@@ -40,21 +39,20 @@ def export(file: Path | None, format: str | None, bus: str, pool: str, prefix: s
     as_avro = format == "avro" if format else bool(file and file.name.lower().removesuffix(".gz").endswith(".avro"))
     if as_avro and not file and sys.stdout.isatty():
         raise click.UsageError("Avro is not for a terminal: name a FILE.")
-    copied = asyncio.run(_export(file, as_avro, bus, pool, prefix))
+    copied = asyncio.run(_export(file, as_avro, flagged_log(bus, pool, prefix)))
     if file and as_json:
         print_json(copied._asdict())
     elif file:
         note(f"Wrote {counted(copied.records, 'event')} to {file}. Head: {copied.head or 'none'}")
 
 
-async def _export(file: Path | None, as_avro: bool, address: str, pool: str, prefix: str) -> backup.Copied:
-    async with open_bus(address, pool, prefix) as bus:
-        _, end = await bus.bounds(Topic.EVENTS)
-        with _opened(file) as stream, progress("Exporting", end) as advance:
+async def _export(file: Path | None, as_avro: bool, log: Log) -> backup.Copied:
+    async with log.read("Exporting") as (bus, advance):
+        with _opened(file) as stream:
             writer = avro.Writer(stream) if as_avro else jsonl.Writer(stream)
             copied = await backup.copy_out(bus, writer.write, advance)
             if not copied.records:  # A wrong --bus must not replace a backup with nothing.
-                raise MusterError(f"pool {pool} on this bus has no event, so there is nothing to export")
+                raise MusterError(f"pool {log.pool} on this bus has no event, so there is nothing to export")
             writer.flush()
     return copied
 

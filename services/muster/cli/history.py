@@ -24,10 +24,11 @@ MOST_ROWS = 100_000
 SCHEDULER = "(scheduler)"
 NODE = "(node)"
 UNKNOWN = "(unknown)"
+SUBJECTS: tuple["Subject", ...] = ("app", "node", "queue", "user")
 
 
 @click.command()
-@click.argument("name", required=False, type=NAME)
+@click.argument("words", nargs=-1, type=NAME, metavar="[app|node|queue|user] [NAME]")
 @option("--app", type=NAME, metavar="NAME", help="Of every application with this name.")
 @option("--node", type=NAME, metavar="NAME", help="Of this node, and the members on it.")
 @option("--queue", type=NAME, metavar="QUEUE", help="Of this queue, and the applications in it.")
@@ -46,7 +47,7 @@ UNKNOWN = "(unknown)"
 @views_option
 @json_option
 def history(
-    name: str | None,
+    words: tuple[str, ...],
     since: int | None,
     until: int | None,
     limit: int,
@@ -56,13 +57,13 @@ def history(
 ) -> None:
     """Show what happened to an application, node, queue or user, with who did it, and the inputs that were refused.
 
-    NAME alone is looked for among those four, in that order.
+    `history node n1` is `history --node n1`. NAME alone is looked for among those four, in that order.
     """
     from muster.cli.auditors import auditing
 
     if since is not None and until is not None and since > until:
         raise click.UsageError("--from is later than --until.")
-    candidates = _candidates(name, named)
+    candidates = _candidates(words, named)
     with auditing(connection) as auditor:
         subject, name = _first_known(auditor, candidates)
         found = list(islice(_entries(auditor, subject, name, since, until, limit + 1), limit + 1))
@@ -71,22 +72,24 @@ def history(
         print_json({subject: name, "history": msgspec.to_builtins(entries), "more": len(found) > limit})
         return
     _print(subject, name, entries)
+    if not entries:
+        note("Nothing happened to it in that time.")
     if len(found) > limit:
         which = "latest" if since is None else "first"
-        note(f"These are the {which} {limit:,} entries. --limit shows more, and --from and --until others.")
+        note(f"Entries shown: the {which} {limit:,}. --limit shows more, and --from and --until others.")
 
 
-def _candidates(name: str | None, named: dict[str, str | None]) -> list[tuple["Subject", str]]:
+def _candidates(words: tuple[str, ...], named: dict[str, str | None]) -> list[tuple["Subject", str]]:
     """What is typed wins over a variable, which may be set for other commands, as MUSTER_QUEUE is."""
-    subjects: tuple[Subject, ...] = ("app", "node", "queue", "user")
     source = click.get_current_context().get_parameter_source
-    given = [(subject, value) for subject in subjects if (value := named[subject]) is not None]
+    given = [(subject, value) for subject in SUBJECTS if (value := named[subject]) is not None]
     typed = [(subject, value) for subject, value in given if source(subject) is click.core.ParameterSource.COMMANDLINE]
-    if name is not None and not typed:
-        return [(subject, name) for subject in subjects]
-    if name is not None or len(typed or given) != 1:
-        raise click.UsageError("Give a NAME, or one of --app, --node, --queue and --user.")
-    return typed or given
+    if not words and len(typed or given) == 1:
+        return typed or given
+    meant = [(subject, words[-1]) for subject in SUBJECTS if words and words[:-1] in ((), (subject,))]
+    if typed or not meant:
+        raise click.UsageError("Give a NAME, alone or after app, node, queue or user; or one of those four as a flag.")
+    return meant
 
 
 def _first_known(auditor: "Auditor", candidates: list[tuple["Subject", str]]) -> tuple["Subject", str]:
@@ -95,7 +98,8 @@ def _first_known(auditor: "Auditor", candidates: list[tuple["Subject", str]]) ->
         if next(_entries(auditor, subject, name, None, None, 1), None):
             return subject, name
     kind = subject if len(candidates) == 1 else "app, node, queue or user"
-    raise MusterError(f"the pool's log names no {kind} {shorten(typed)!r}")
+    hint = auditor.suggestion([subject for subject, _ in candidates], typed)
+    raise MusterError(f"the pool's log names no {kind} {shorten(typed)!r}{hint}")
 
 
 def _entries(

@@ -8,10 +8,10 @@ import click
 
 from muster.audit.sheets import Sheet, group_sheet, overall_sheet
 from muster.cli.options import print_table
-from muster.cli.text import counted
 from muster.model.base import shorten
 from muster.model.events import Entry, InputAnswered
 from muster.model.quantities import DEVICE, GPU, format_amounts
+from muster.model.wording import counted
 
 TABLE_ROWS = 20
 

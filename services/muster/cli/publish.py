@@ -11,10 +11,10 @@ from muster.bus.connect import open_bus
 from muster.bus.interface import RECORD_BYTES
 from muster.cli.files import queues_option
 from muster.cli.options import FILE, Number, bus_options, option, progress, run_until_stopped, warn
-from muster.cli.text import counted
 from muster.cli.traces import TraceCommand, TraceFlags, trace_options
 from muster.model.base import MusterError
 from muster.model.topics import INPUT_TOPICS, Topic
+from muster.model.wording import counted
 from muster.simulator import publisher
 from muster.simulator.player import Player
 from muster.simulator.workload import TimedInput

@@ -1,18 +1,20 @@
 """Opening the views for a command, which first brings its own up to date with the log."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from hashlib import sha256
+from pathlib import Path
 from typing import NamedTuple
 
-from muster.bus.connect import embedded_folder, exported_file, open_bus
-from muster.bus.embedded import list_embedded
+from sqlalchemy import make_url
+
+from muster.bus.connect import exported_file
 from muster.bus.interface import Bus, BusError
 from muster.bus.reading import read_last
 from muster.cli.connection import Connection
+from muster.cli.locating import Log, log_of
 from muster.cli.options import progress, warn
-from muster.client.contact import find_site
 from muster.model.base import MusterError
 from muster.model.topics import Topic
 from muster.views.database import Database, ViewsError, read_position
@@ -40,32 +42,45 @@ class Source(NamedTuple):
 @contextmanager
 def reading_views(connection: Connection) -> Iterator[Source]:
     """Views that the user names are read as they stand: they have a projector, and may not be ours to write."""
-    own = None if connection.bus or connection.views else find_site(None, connection.pool, connection.prefix)
-    bus, pool, prefix = (own.bus, own.pool, own.prefix) if own else connection.site
-    url = connection.views or default_views_url(bus, pool, prefix)
-    live = bool(connection.views) or (_bring_up_to_date(url, bus, pool, prefix) and not exported_file(bus))
-    with open_views(url, pool) as views:
+    log = log_of(connection)
+    url = connection.views or default_views_url(*log)
+    live = bool(connection.views) or (_bring_up_to_date(url, log) and not exported_file(log.address))
+    with open_views(url, log.pool) as views:
         yield Source(views, views.present() if live else views.position.time)
 
 
-def _bring_up_to_date(url: str, address: str, pool: str, prefix: str) -> bool:
+def _bring_up_to_date(url: str, log: Log) -> bool:
     """Returns whether that could be done."""
 
     async def catch_up() -> None:
-        async with open_bus(address, pool, prefix) as bus:
+        async with log.open() as bus:
             await _catch_up(bus, url)
 
-    folder = None if exported_file(address) else embedded_folder(address)
     try:
-        if folder and pool not in list_embedded(folder, prefix):  # Opening it would make an empty one.
-            raise BusError(f"there is no log of pool {pool} in {folder}: start `muster up`, or name one with --bus")
-        asyncio.run(catch_up())
+        if file := exported_file(log.address):
+            _unless_read_before(file, url, lambda: asyncio.run(catch_up()))
+        else:
+            asyncio.run(catch_up())
     except (BusError, ViewsError) as error:
         if not _position(url):
             raise
         warn(f"the views may be behind the log, since {error}")
         return False
     return True
+
+
+def _unless_read_before(export: Path, url: str, catch_up: Callable[[], None]) -> None:
+    """Only reading all of a file finds its last record, so a note beside the views says which file they are of."""
+    status, note = export.stat(), Path(f"{make_url(url).database}.source")
+
+    def stamp() -> bytes:
+        position = _position(url)
+        return repr((status.st_ino, status.st_size, status.st_ctime_ns, position and position.chain)).encode()
+
+    if not note.exists() or note.read_bytes() != stamp():
+        catch_up()
+        with suppress(OSError):
+            note.write_bytes(stamp())
 
 
 async def _catch_up(bus: Bus, url: str) -> None:

@@ -10,17 +10,14 @@ import click
 from muster.audit.outcome import Outcome
 from muster.audit.reading import Until, fold, read_entries
 from muster.audit.verification.verifier import Verifier
-from muster.bus.connect import open_bus
-from muster.cli.options import bus_options, json_option, note, option, print_json, progress, warn
+from muster.cli.locating import Log, flagged_log
+from muster.cli.options import bus_options, json_option, note, option, print_json, warn
 from muster.cli.outcome import Setbacks, print_outcome
 from muster.cli.text import moment
 from muster.cli.times import TIME
 from muster.cli.verdict import failure_words, print_verdict, verdict_json
 from muster.core.state import State
 from muster.model.base import shorten
-from muster.model.topics import Topic
-
-Site = tuple[str, str, str]
 
 _SEQ_MARKS = ("#", "seq:")
 _SEQ = re.compile(r"(?:#|seq:) ?([0-9]{1,18}|[0-9]{1,3}(?:,[0-9]{3}){1,5})")
@@ -59,26 +56,27 @@ def replay(
     until: Until, verify: bool, expect_head: bytes | None, bus: str, pool: str, prefix: str, as_json: bool
 ) -> None:
     """Fold a pool's log, and show its queues and applications as they are, or as they were."""
+    log = flagged_log(bus, pool, prefix)
     if not (verify or expect_head):
-        asyncio.run(_show((bus, pool, prefix), until, as_json))
-    elif not asyncio.run(_verify((bus, pool, prefix), until, expect_head, as_json)):
+        asyncio.run(_show(log, until, as_json))
+    elif not asyncio.run(_verify(log, until, expect_head, as_json)):
         sys.exit(1)
 
 
-async def _show(site: Site, until: Until, as_json: bool) -> None:
-    state, outcome, setbacks, pool = State(), Outcome(), Setbacks(), site[1]
-    async with open_bus(*site) as bus:
-        with progress("Replaying", (await bus.bounds(Topic.EVENTS))[1]) as advance:
-            async with aclosing(read_entries(bus, until, advance)) as batches:
-                async for entries in batches:
-                    fold(state, entries)
-                    outcome.observe_all(entries)
-                    if not as_json:
-                        setbacks.observe(entries)
-    if not state.seq:
-        warn(f"pool {pool} on this bus has no event {_extent(until)}")
-    elif until.seq and state.seq < until.seq:
-        warn(f"the log ends at event {state.seq}")
+async def _show(log: Log, until: Until, as_json: bool) -> None:
+    state, outcome, setbacks, pool = State(), Outcome(), Setbacks(), log.pool
+    if absence := log.absence():
+        warn(absence)  # A pool that has never run is empty, and scripts ask about those too.
+    else:
+        async with log.read("Replaying") as (bus, advance), aclosing(read_entries(bus, until, advance)) as batches:
+            async for entries in batches:
+                fold(state, entries)
+                outcome.observe_all(entries)
+                if not as_json:
+                    setbacks.observe(entries)
+        if not state.seq:
+            warn(f"pool {pool} on this bus has no event {_extent(until)}")
+    _warn_if_short(state.seq, until)
     if as_json:
         print_json(outcome.render(state, until.time))
     elif state.seq:
@@ -92,12 +90,18 @@ def _extent(until: Until) -> str:
     return "up to 0" if until.seq == 0 else "yet"
 
 
-async def _verify(site: Site, until: Until, head: bytes | None, as_json: bool) -> bool:
-    pool = site[1]
+def _warn_if_short(reached: int, until: Until) -> None:
+    if until.seq and 0 < reached < until.seq:
+        warn(f"the log ends at event {reached}")
+
+
+async def _verify(log: Log, until: Until, head: bytes | None, as_json: bool) -> bool:
+    pool = log.pool
     verifier, outcome = Verifier(pool, until, head), Outcome()
-    async with open_bus(*site) as bus:
-        with progress("Verifying", (await bus.bounds(Topic.EVENTS))[1]) as advance:
-            await verifier.run(bus, advance, outcome.observe if as_json else None)
+    async with log.read("Verifying") as (bus, advance):
+        await verifier.run(bus, advance, outcome.observe if as_json else None)
+    if not verifier.fault:
+        _warn_if_short(verifier.events, until)
     if not as_json:
         print_verdict(verifier, pool)
         return verifier.passed

@@ -9,8 +9,8 @@ from muster.audit import backup
 from muster.bus.connect import open_bus
 from muster.bus.exported.bus import open_exported
 from muster.cli.options import FILE, bus_options, json_option, print_json, progress
-from muster.cli.text import counted
 from muster.model.topics import Topic
+from muster.model.wording import counted
 
 
 @click.command()

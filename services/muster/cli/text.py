@@ -16,10 +16,6 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def moment(time: int) -> str:
     """A time on a log's clock. A simulation's starts at 0, and is shown in seconds."""
     if 20 * _YEAR <= time <= 5000 * _YEAR:

@@ -7,9 +7,10 @@ import msgspec
 
 from muster.cli.gateway_options import tokens_option
 from muster.cli.options import json_option, note, option, print_json, print_table
-from muster.cli.text import counted, moment
+from muster.cli.text import moment
 from muster.gateway.tokens import Identity, Role, TokenStore
 from muster.model.base import MusterError
+from muster.model.wording import counted
 
 
 @click.group()

@@ -61,11 +61,15 @@ def usage(by: str, since: int | None, until: int | None, as_csv: bool, connectio
         raise click.UsageError("Give --csv or --json, not both.")
     if since is not None and until is not None and since > until:
         raise click.UsageError("--from is later than --until.")
-    Grouping.parse(by)  # Before the views are caught up, which may take long.
+    grouping = Grouping.parse(by)  # Before the views are caught up, which may take long.
     with auditing(connection) as auditor:
         start, end, groups = auditor.usage(by, since, until)
     if until is not None and end < until:
         note(f"The interval is not over: this counts up to {moment(end)}.")
+    if not groups:
+        note("Nothing was placed in that time.")
+    elif list(groups) == [None]:
+        note(f"Nothing that was used in that time has the {grouping.by} {grouping.key!r}.")
     end = max(start, end)
     lines = [line for group, used in groups.items() for line in _lines(group, used)]
     if as_json:
@@ -93,7 +97,12 @@ def _print_csv(by: str, lines: list[Line]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow([_cell(by), "resource", "unit", *FIGURES])
     for line in lines:
-        writer.writerow([_cell(line.group or ""), line.resource, line.unit, *line.hours(CSV_DECIMALS)])
+        writer.writerow([_cell(_label(line.group, "")), line.resource, line.unit, *line.hours(CSV_DECIMALS)])
+
+
+def _label(group: "Group", lacking: str) -> str:
+    """An empty value must not pass for a missing one, or for more of the row above."""
+    return lacking if group is None else group or "(empty)"
 
 
 def _cell(text: str) -> str:
@@ -105,7 +114,7 @@ def _print_table(by: str, interval: str, lines: list[Line], overall: "Usage") ->
         lines = [*lines, *_lines("(all)", overall)]
     rows = [
         [
-            None if before and before.group == line.group else "(none)" if line.group is None else line.group,
+            None if before and before.group == line.group else _label(line.group, "(none)"),
             line.unit if line.resource in _UNITS else f"{line.resource}-hours",
             *line.hours(TABLE_DECIMALS, ","),
         ]

@@ -7,8 +7,9 @@ import click
 
 from muster.audit.verification.verifier import Verifier
 from muster.cli.options import print_table
-from muster.cli.text import counted, moment, printable
+from muster.cli.text import moment, printable
 from muster.model.base import shorten
+from muster.model.wording import counted
 from muster.version import VERSION
 
 

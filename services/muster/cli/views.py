@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from muster.cli.connection import Connection, connection_options
 from muster.cli.options import json_option, note, option, print_json, print_table, views_option
-from muster.cli.text import counted, moment
+from muster.cli.text import moment
 from muster.cli.times import at_option
 from muster.client.outcome import apps_outcome, nodes_outcome, queue_outcome, queues_outcome
 from muster.client.queries import (
@@ -28,8 +28,9 @@ from muster.client.queries import (
 from muster.client.records import App, Node, Page, Queue, QueueUse
 from muster.model.base import MusterError
 from muster.model.quantities import DEVICE, GPU, MEMORY, VCORE, format_quantity
+from muster.model.queues import qualified
 from muster.model.states import AppState
-from muster.model.wording import usual_order
+from muster.model.wording import counted, usual_order
 
 T = TypeVar("T")
 
@@ -57,7 +58,7 @@ def queues(history: str | None, limit: int, at: int | None, connection: Connecti
     """Show the queue tree, with what each queue uses against its guarantee and its max."""
     with _reading(connection, at) as read:
         if history is not None:
-            _show_history(read, history.lower(), limit, at, as_json)
+            _show_history(read, qualified(history), limit, at, as_json)
         elif as_json:
             print_json({"queues": queues_outcome(read)})
         else:
@@ -92,7 +93,9 @@ def apps(
     as_json: bool,
 ) -> None:
     """Show the applications, ended ones too, and why they wait. Of those with one name, the latest is shown."""
-    which = checked(AppQuery(queue=queue, user=user, state=tuple(map(AppState, states)), latest=True))
+    which = checked(
+        AppQuery(queue=queue and qualified(queue), user=user, state=tuple(map(AppState, states)), latest=True)
+    )
     with _reading(connection, at) as read:
         if as_json:
             print_json({"apps": apps_outcome(read, which)})
@@ -176,7 +179,7 @@ def _show_history(read: Read, queue: str, limit: int, at: int | None, as_json: b
     whole = checked(QueueHistoryQuery(queue=queue, limit=PAGE_ITEMS))
     latest = _gather(read, replace(whole, descending=True), limit)
     if not latest.items:
-        raise MusterError(f"there has never been a queue {queue}: give its full name, such as root.default")
+        raise MusterError(f"there has never been a queue {queue}: see `muster queues`")
     if as_json:
         history = [
             {"time": past.time, **queue_outcome(past), "removed": past.removed} for past in every_item(read, whole)

@@ -6,17 +6,18 @@ from typing import Any
 
 import click
 
-from muster.bus.connect import open_bus
 from muster.cli.files import valid_queues
+from muster.cli.locating import Log, flagged_log
 from muster.cli.options import FILE, bus_options, json_option, note, option, print_json, progress, warn
 from muster.cli.outcome import print_sheet
-from muster.cli.text import counted, moment, printable
+from muster.cli.text import moment, printable
 from muster.cli.times import TIME
 from muster.cli.traces import TraceCommand
 from muster.model.base import SECOND, MusterError
 from muster.model.inputs import NodeAdd
 from muster.model.parsing import parse_json
 from muster.model.topics import Topic
+from muster.model.wording import counted
 from muster.simulator import cluster
 from muster.simulator.readers import read_nodes
 from muster.simulator.whatif import sheets
@@ -62,17 +63,19 @@ def whatif(
 
         report.parent.mkdir(parents=True, exist_ok=True)  # Now, so that a wrong path costs no run.
         charts = Charted(), Charted()
-    trial = WhatIf(pool, changes, Span(start, end), charts)
-    findings = asyncio.run(_run(trial, Span(start, end), bus, pool, prefix))
+    log, span = flagged_log(bus, pool, prefix), Span(start, end)
+    trial = WhatIf(log.pool, changes, span, charts)
+    findings = asyncio.run(_run(trial, changes, span, log))
     label = _label(queues, nodes)
+    title = f"Pool {log.pool} with {label}"
     if report and charts:  # First, since the reader of stdout may go away.
         sides = zip(("as recorded", f"with {label}"), charts, trial.outcomes(), strict=True)
         results = {name: chart.result(outcome, findings.end) for name, chart, outcome in sides}
-        write_whatif_report(report, f"Pool {pool} with {label}", results, findings.comparison, _notes(findings))
+        write_whatif_report(report, title, results, findings.comparison, _notes(findings))
     if as_json:
         print_json(_as_json(findings))
     else:
-        _print(findings, f"Pool {pool} with {label}")
+        _print(findings, title)
     if report:
         note(f"The report is in {report}.")
 
@@ -104,14 +107,16 @@ def _cluster(text: str) -> list[NodeAdd]:
     return [node for node in valid if isinstance(node, NodeAdd)]
 
 
-async def _run(trial: WhatIf, span: Span, address: str, pool: str, prefix: str) -> Findings:
-    async with open_bus(address, pool, prefix) as bus:
+async def _run(trial: WhatIf, changes: Changes, span: Span, log: Log) -> Findings:
+    async with log.open() as bus:
         with progress("Reading the log", (await bus.bounds(Topic.EVENTS))[1]) as advance:
             script = await trial.read(bus, advance)
         if not script.jobs:
-            raise MusterError(f"pool {pool} on this bus has no submission to run again")
+            raise MusterError(f"pool {log.pool} on this bus has no submission to run again")
         if (span.start or 0) > script.end or (span.end is not None and span.end < script.start):
             raise MusterError(f"the log runs from {moment(script.start)} to {moment(script.end)}: ask for a time in it")
+        if lacking := changes.lacking(script.capacities.values()):
+            warn(f"the recorded nodes had {', '.join(lacking)}, and the new ones have none: what needs it cannot run")
         with progress("Running its jobs again", len(script.jobs)) as advance:
             return await trial.run(bus, advance)
 

@@ -52,13 +52,14 @@ def _lines(answer: "Why") -> Iterator[str]:
     yield _text(f"{answer.app}, of user {answer.user}{where}, submitted at {moment(answer.submitted_at)}.")
     yield _text(f"As of {moment(answer.at)}: {' '.join(answer.summary)}")
     for ask in answer.waiting:
-        members = counted(ask.pending, "placeholder" if ask.placeholder else "member")
-        yield "\n" + _text(f"Ask {ask.ask} has {members} waiting, for this reason since {_stretch(ask)}:")
+        whose, noun = ("Task group", "placeholder") if ask.placeholder else ("Ask", "member")
+        members = counted(ask.pending, noun)
+        yield "\n" + _text(f"{whose} {ask.ask} has {members} waiting, for this reason since {_stretch(ask)}:")
         yield from (_text(sentence, 1) for sentence in (ask.text, ask.remedy, *ask.kept))
     if earlier := [wait for wait in answer.waits if wait.until is not None]:
         yield "\nEarlier waits:" if answer.waiting else "\nWaits:"
         for wait in earlier:
-            yield _text(f"From {_stretch(wait)}, {'placeholders' if wait.placeholder else 'ask'} {wait.ask}:", 1)
+            yield _text(f"From {_stretch(wait)}, {'task group' if wait.placeholder else 'ask'} {wait.ask}:", 1)
             yield _text(wait.text, 2)
     if answer.preemptions:
         yield "\nPreemptions:"

@@ -1,9 +1,11 @@
 """Reasons to wait, in words. Events hold the numbers, so the wording can improve without touching the log."""
 
-from typing import assert_never
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple, assert_never
 
 from muster.model.details import WaitReason
-from muster.model.quantities import Amounts, format_quantity
+from muster.model.quantities import Amounts, QuantityError, format_quantity, parse_quantity
 from muster.model.states import WaitKind
 from muster.model.wording import amounts_words, counted, quantity_words, resource_word
 
@@ -13,16 +15,25 @@ _CLOSED_NODES = {
     "kept": "kept for other work",
     "ruledOut": "ruled out by their attributes",
 }
+_LISTED_GROUPS = 3
+_MEBIBYTE = 2**20
 
 
-def explain(reason: WaitReason) -> str:
-    """One plain sentence, with the numbers of the moment at which the reason was recorded."""
+class Need(NamedTuple):
+    """The size of a member that waits, or of a task group's placeholders that do."""
+
+    size: Amounts
+    placeholders: int = 0
+
+
+def explain(reason: WaitReason, others: Sequence[WaitReason] = ()) -> str:
+    """One plain sentence, with the reason's numbers. `others` are further resources of the same quota."""
     blocker, used, limit = reason.blocker, reason.used or 0, reason.limit or 0
     match reason.kind:
         case WaitKind.QUEUE_MAX:
-            return f"The max of queue {blocker} leaves too little: {_shortfall(reason)}."
+            return f"The max of queue {blocker} leaves too little: {_shortfalls(reason, *others)}."
         case WaitKind.USER_LIMIT | WaitKind.GROUP_LIMIT:
-            return f"The limit of {blocker} leaves too little: {_shortfall(reason)}."
+            return f"The limit of {blocker} leaves too little: {_shortfalls(reason, *others)}."
         case WaitKind.MAX_APPLICATIONS:
             return f"No more applications may run for {blocker}: {used:,} running, {limit:,} allowed."
         case WaitKind.QUOTA_HELD:
@@ -53,14 +64,14 @@ def explain(reason: WaitReason) -> str:
             assert_never(reason.kind)
 
 
-def remedy(reason: WaitReason, size: Amounts) -> str:
-    """What would end this wait of members of `size`. Another reason may then take its place."""
+def remedy(reason: WaitReason, needs: Sequence[Need], others: Sequence[WaitReason] = ()) -> str:
+    """What would end this wait. `others` are further resources of the same quota. Another reason may follow."""
     blocker, used, limit = reason.blocker, reason.used or 0, reason.limit or 0
     match reason.kind:
         case WaitKind.QUEUE_MAX:
-            return _more_quota(f"the max of queue {blocker}", reason)
+            return _more_quota(f"the max of queue {blocker}", [reason, *others])
         case WaitKind.USER_LIMIT | WaitKind.GROUP_LIMIT:
-            return _more_quota(f"the limit of {blocker}", reason)
+            return _more_quota(f"the limit of {blocker}", [reason, *others])
         case WaitKind.MAX_APPLICATIONS:
             return (
                 f"It can go on once {used - limit + 1:,} of the running applications end{'s' * (used == limit)}, "
@@ -84,29 +95,64 @@ def remedy(reason: WaitReason, size: Amounts) -> str:
             return f"It can go on once ask {blocker} has had {counted(limit - used, 'more member')} succeed."
         case WaitKind.MAX_PARALLEL:
             return "The next member is placed when one of those ends."
-        case WaitKind.NODES_TOO_SMALL:
-            return f"Waiting will not help: it needs a node of at least {amounts_words(size)}{_or_reopened(reason)}."
-        case WaitKind.CONSTRAINT:
-            return f"It needs a node of at least {amounts_words(size)} that satisfies {blocker}{_or_reopened(reason)}."
-        case WaitKind.NODES_FULL:
-            node = f"node that satisfies {reason.term}" if reason.term else "node"
-            each = f", for each of {reason.asked:,} placeholders" if (reason.asked or 0) > 1 else ""
-            return f"It can go on once a {node} has {amounts_words(size)} free{each}{_or_reopened(reason)}."
+        case WaitKind.NODES_TOO_SMALL | WaitKind.CONSTRAINT | WaitKind.NODES_FULL:
+            words = _nodes_for_gang(reason, needs) if needs[0].placeholders else _node_for(reason, needs[0].size)
+            return f"{words}{_or_reopened(reason)}."
         case _:
             assert_never(reason.kind)
 
 
-def _more_quota(quota: str, reason: WaitReason) -> str:
-    resource, asked, used, limit = reason.resource or "", reason.asked or 0, reason.used or 0, reason.limit or 0
-    if asked > limit:
-        return f"Waiting will not help: {quota} must be raised to at least {quantity_words(resource, asked)}."
-    missing, enough = (quantity_words(resource, amount) for amount in (used + asked - limit, used + asked))
-    return f"It can go on once other work there releases {missing}, or {quota} is raised to {enough}."
+def _node_for(reason: WaitReason, size: Amounts) -> str:
+    if reason.kind is WaitKind.NODES_TOO_SMALL:
+        return f"Waiting will not help: it needs a node of at least {amounts_words(size)}"
+    if reason.kind is WaitKind.CONSTRAINT:
+        return f"It needs a node of at least {amounts_words(size)} that satisfies {reason.blocker}"
+    node = f"node that satisfies {reason.term}" if reason.term else "node"
+    return f"It can go on once a {node} has {amounts_words(size)} free"
+
+
+def _nodes_for_gang(reason: WaitReason, needs: Sequence[Need]) -> str:
+    groups = [f"{counted(count, 'placeholder')} of {amounts_words(size)}" for size, count in needs[:_LISTED_GROUPS]]
+    if others := needs[_LISTED_GROUPS:]:
+        groups.append(counted(len(others), "more task group"))
+    room = f"room for {' and for '.join(groups)}"
+    if reason.kind is WaitKind.NODES_TOO_SMALL:
+        return f"Waiting will not help: the gang needs nodes with {room}"
+    if reason.kind is WaitKind.CONSTRAINT:
+        return f"The gang needs nodes that satisfy {reason.blocker}, with {room}"
+    nodes = f"nodes that satisfy {reason.term}" if reason.term else "the nodes"
+    return f"It can go on once {nodes} have {room}"
+
+
+def _more_quota(quota: str, reasons: Sequence[WaitReason]) -> str:
+    short = [(each.resource or "", each.asked or 0, each.used or 0, each.limit or 0) for each in reasons]
+    enough = {resource: used + asked for resource, asked, used, _ in short}
+    if never := {resource: asked for resource, asked, _, limit in short if asked > limit}:
+        at_once = "" if enough == never else f", or to {_at_least(enough)} to fit beside what is in use"
+        return f"Waiting will not help: {quota} must be raised to at least {_at_least(never)}{at_once}."
+    missing = {resource: used + asked - limit for resource, asked, used, limit in short}
+    return f"It can go on once work there releases {_at_least(missing)}, or {quota} is raised to {_at_least(enough)}."
+
+
+def _at_least(amounts: Amounts) -> str:
+    return " and ".join(_rounded_up(resource, amount) for resource, amount in amounts.items())
+
+
+def _rounded_up(resource: str, amount: int) -> str:
+    """An odd number of bytes is shown rounded, and a max that falls short by one of them would not do."""
+    with suppress(QuantityError):
+        if parse_quantity(resource, format_quantity(resource, amount)) < amount:
+            return f"{-(-amount // _MEBIBYTE)}Mi {resource}"
+    return quantity_words(resource, amount)
 
 
 def _or_reopened(reason: WaitReason) -> str:
     closed = [f"{count:,} {key}" for key in ("cordoned", "unresponsive") if (count := reason.nodes.get(key))]
     return f". Bringing closed nodes back may do it ({', '.join(closed)})" if closed else ""
+
+
+def _shortfalls(*reasons: WaitReason) -> str:
+    return "; ".join(map(_shortfall, reasons))
 
 
 def _shortfall(reason: WaitReason) -> str:

@@ -24,8 +24,6 @@ from muster.views.tables import (
     APPS,
     ASKS,
     INPUTS,
-    LINE_REASONS,
-    LINE_STAYS,
     LINES,
     NODES,
     QUEUE_USAGE,
@@ -105,14 +103,6 @@ class Waiting(NamedTuple):
     reason: WaitReason
 
 
-class Wait(NamedTuple):
-    """A stretch of time for which an ask waited for one reason."""
-
-    since: int
-    until: int | None
-    reason: WaitReason
-
-
 class Span(NamedTuple):
     """The times of the first and the last event."""
 
@@ -165,7 +155,8 @@ class Views:
         return Span(self.position.time if first is None else first, self.position.time)
 
     def is_simulation(self) -> bool:
-        return self.connection.scalar(select(INPUTS.c.topic).order_by(INPUTS.c.seq.desc()).limit(1)) == SIMULATION
+        topic: str | None = self.connection.scalar(select(INPUTS.c.topic).order_by(INPUTS.c.seq.desc()).limit(1))
+        return topic == SIMULATION
 
     def present(self) -> int:
         """An idle pool writes nothing, so its present is the clock's. A simulation's is its last event."""
@@ -245,24 +236,6 @@ class Views:
             Waiting(submission, ask, placeholder, msgspec.convert(reason, WaitReason))
             for submission, ask, placeholder, reason in self.connection.execute(query)
         ]
-
-    def waits(self, ask_id: int, at: int | None = None) -> list[Wait]:
-        """Every reason that an ask has waited for, oldest first."""
-        stays = select(LINE_STAYS.table).where(LINE_STAYS.c.ask_id == ask_id).order_by(LINE_STAYS.c.joined_seq)
-        waits = [wait for stay in self.all(LINE_STAYS, stays) for wait in self._waits_during(stay)]
-        if at is None:
-            return waits
-        begun = (wait for wait in waits if wait.since <= at)
-        return [wait if wait.until is not None and wait.until <= at else wait._replace(until=None) for wait in begun]
-
-    def _waits_during(self, stay: rows.LineStayRow) -> Iterator[Wait]:
-        seq = LINE_REASONS.c.seq
-        query = select(LINE_REASONS.table).where(LINE_REASONS.c.line == stay.line, seq >= stay.joined_seq)
-        if stay.left_seq is not None:
-            query = query.where(seq < stay.left_seq)
-        reasons = self.all(LINE_REASONS, query.order_by(seq))
-        ends = [*(row.time for row in reasons[1:]), stay.left_at]
-        return (Wait(row.time, end, row.reason) for row, end in zip(reasons, ends, strict=True))
 
     def page(self, view: View[R], query: Select[Any], paging: Paging) -> Page[R]:
         """`query` selects rows of `view`, which are ordered by the last column of its key."""

@@ -97,9 +97,11 @@ def _allocations(views: Views, since: int, until: int) -> Iterable[Row[Any]]:
 
 
 def _preemption_times(views: Views) -> set[tuple[int, int]]:
-    """By submission, when real members were told to make way."""
+    """By submission, when real members of gangs were told to make way."""
     row = ALLOCATIONS.c
-    query = select(row.submission, row.stopping_at).where(row.reason.in_(PREEMPTIONS), ~row.placeholder).distinct()
+    gangs = select(APPS.c.submission).where(APPS.c.gang.is_not(None))
+    victims = (row.submission.in_(gangs), row.reason.in_(PREEMPTIONS), ~row.placeholder)
+    query = select(row.submission, row.stopping_at).where(*victims).distinct()
     return {(submission, time) for submission, time in views.connection.execute(query)}
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from muster.model.details import Failure
-from muster.model.states import AppResult, AppState, EndReason
-from muster.model.wording import counted, ending_words, span_words
+from muster.model.states import PREEMPTIONS, AppResult, AppState, EndReason, Fate
+from muster.model.wording import ENDINGS, counted, ending_words, span_words
 from muster.views.history import Sender
 from muster.views.queries import Views
 from muster.views.rows import AppRow
@@ -17,6 +17,7 @@ _VERBS = {
     "app.complete": "declared complete",
     "reservation.delete": "killed with its reservation",
 }
+_SETBACKS = ENDINGS | {EndReason.FINISHED: "failed"}
 
 
 def verdict(views: Views, app: AppRow, ended_by: Sender | None, waited: int, now: int) -> Iterator[str]:
@@ -32,8 +33,19 @@ def verdict(views: Views, app: AppRow, ended_by: Sender | None, waited: int, now
         yield "It never had to wait." if app.ended_at is not None else "It has not had to wait."
     if app.preempted:
         yield f"It lost {counted(app.preempted, 'member')} to preemption."
+    if again := _attempts_again(views, app, now):
+        yield f"Attempts that had to be made again: {again}."
     if app.gang_restarts:
         yield f"Its gang used {counted(app.gang_restarts, 'restart')}."
+
+
+def _attempts_again(views: Views, app: AppRow, now: int) -> str:
+    """Preemption has a sentence of its own."""
+    row = ALLOCATIONS.c
+    again = (row.fate.in_([Fate.RETRIED, Fate.REQUEUED]), row.reason.not_in(PREEMPTIONS), ~row.placeholder)
+    query = select(row.reason, func.count()).where(row.submission == app.submission, row.released_at <= now, *again)
+    counts = sorted(views.connection.execute(query.group_by(row.reason)))
+    return ", ".join(f"{count:,} {_SETBACKS[EndReason(reason)]}" for reason, count in counts)
 
 
 def _standing(app: AppRow, now: int) -> str:

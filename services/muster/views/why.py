@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import Annotated, Literal
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 from sqlalchemy import func, select
 
 from muster.model.base import MusterError, doc, shorten
@@ -13,11 +14,13 @@ from muster.model.explain import explain, remedy
 from muster.model.states import AppResult, AppState
 from muster.model.wording import FATES, counted, preemption_words, span_words
 from muster.views.history import Sender, history, senders
+from muster.views.obstacles import AS_RECORDED, last_recorded, needs_of, recounted
 from muster.views.past import as_of
 from muster.views.queries import AppFilter, Paging, Views
 from muster.views.rows import AllocationRow, AppRow, AskRow, KeepKind, KeepRow
+from muster.views.spelling import suggestion
 from muster.views.stretches import Stretch, covered, stretches
-from muster.views.tables import ALLOCATIONS, ASKS, KEEPS, LINES, QUEUE_DEFINITIONS
+from muster.views.tables import ALLOCATIONS, ASKS, KEEPS, QUEUE_DEFINITIONS
 from muster.views.verdict import verdict
 
 MOST_ASKS = 100
@@ -55,7 +58,7 @@ class Waited(Part, frozen=True, kw_only=True):
 
 
 class Blocked(Waited, frozen=True, kw_only=True):
-    """An ask that still waits. Its reason has the latest numbers that the log holds."""
+    """An ask that still waits. Its reason has the latest numbers that the views hold."""
 
     pending: int
     remedy: Annotated[str, doc("What would unblock it.")]
@@ -140,11 +143,12 @@ def _find(views: Views, name: str, submission: int | None, at: int | None) -> Ap
     if found := views.apps(which, latest, at).rows:
         return found[0]
     named = repr(shorten(name)) + ("" if submission is None else f" with submission {submission}")
-    if views.count_apps(which):
-        raise NoSuchApp(f"the application {named} had not been submitted by then")
+    if at is not None and (later := views.apps(which, Paging(1)).rows):
+        delay = span_words(later[0].submitted_at - at)
+        raise NoSuchApp(f"the application {named} had not been submitted by then: it came {delay} later")
     refusals = history(views, "app", name, latest, until=at).rows if submission is None else []
-    refusal = f". {refusals[0].text}" if refusals else ""
-    raise NoSuchApp(f"pool {views.position.pool} has had no application {named}{refusal}")
+    hint = f". {refusals[0].text}" if refusals else suggestion(views, ["app"], name) if submission is None else ""
+    raise NoSuchApp(f"pool {views.position.pool} has had no application {named}{hint}")
 
 
 def _namesakes(views: Views, app: AppRow, at: int | None) -> list[Namesake]:
@@ -187,18 +191,18 @@ def _blocked(views: Views, app: AppRow, asks: dict[int, AskRow], waits: list[Str
     going_on = sorted((wait for wait in waits if wait.until is None), key=lambda wait: wait.ask_id)
     if not going_on:
         return
-    lines = as_of(LINES, now)
-    query = select(lines).where(lines.c.line.in_({asks[wait.ask_id].line for wait in going_on}))
-    reasons = {row.line: row.reason for row in views.all(LINES, query)}
+    recorded = {line: last_recorded(views, line, now) for line in {asks[wait.ask_id].line for wait in going_on}}
     keeps = _keeps(views, app, now)
     for wait in going_on:
         ask = asks[wait.ask_id]
-        reason = reasons[ask.line or 0]
-        waited = _waited(ask, wait._replace(reason=reason), now)
+        last, needs = recorded[ask.line], needs_of(views, ask, now)
+        reason, *others = recounted(views, app, last.reason, needs, now)
+        is_stale = reason.kind in AS_RECORDED and last.time < now
+        text = explain(reason, others) + f" That was counted {span_words(now - last.time)} earlier." * is_stale
         yield Blocked(
-            **{name: getattr(waited, name) for name in Waited.__struct_fields__},
+            **asdict(replace(_waited(ask, wait, now), reason=reason, text=text)),
             pending=ask.pending,
-            remedy=remedy(reason, ask.size),
+            remedy=remedy(reason, needs, others),
             kept=_kept([keep for keep in keeps if keep.ask == ask.ask], now),
         )
 

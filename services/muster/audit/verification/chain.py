@@ -13,7 +13,7 @@ from muster.audit.verification.fault import Fault, Kind
 from muster.bus.catalog import Undecodable
 from muster.bus.codec import decode_envelope, decode_event, encode_envelope
 from muster.bus.exported.fields import BadExport
-from muster.bus.interface import Bus, Stored
+from muster.bus.interface import Bus, BusError, Stored
 from muster.bus.log import LogError, LogScanner
 from muster.bus.records import Envelope
 from muster.model.events import EngineStarted, Entry
@@ -55,6 +55,8 @@ class Chain:
         except BadExport as error:
             kind: Kind = "altered" if error.differences else "unreadable"
             self.fault = Fault(error.seq or self._expected, kind, str(error), error.differences)
+        except BusError as error:  # It may be an outage, so it is no verdict on the log.
+            raise BusError(f"event {self._expected} cannot be read: {error}") from error
         if not self.fault and not self._whole:
             self.fault = Fault(
                 self._expected,
@@ -101,7 +103,7 @@ class Chain:
         if isinstance(event, EngineStarted) and event.voided > len(self._scanner.tail):
             return Fault(self._expected, "missing", complaint)
         mended = sha256(encode_envelope(replace(envelope, previous=head))).digest()
-        if not self._last or (following and following.previous == mended):
+        if not self._last or _nearly_same(envelope.previous, head) or (following and following.previous == mended):
             return Fault(expected, "altered", f"its record {where} names a wrong hash for the record before it")
         message = (
             f"it has been altered: its hash is {head.hex()}, and the next record, {where}, "
@@ -109,6 +111,11 @@ class Chain:
         )
         doubt = "" if following else ". That one ends the log, so the change may be in the hash that it names"
         return Fault(self._last.entry.seq, "altered", message + doubt)
+
+
+def _nearly_same(named: bytes, actual: bytes) -> bool:
+    """Any change to a record changes nearly all of its hash, so a hash that is half right has itself been edited."""
+    return 2 * sum(left == right for left, right in zip(named, actual, strict=False)) >= len(actual)
 
 
 async def _after(bus: Bus, record: Stored) -> Envelope | None:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from muster.audit.cells import as_text
 from muster.audit.waits import JobRecord
 from muster.model.base import SECOND
 from muster.model.quantities import MEMORY, VCORE
@@ -19,7 +20,6 @@ _MILLISECOND = 1000
 _UNITS = {MEMORY: ("memory", 2**30), VCORE: ("vcores", CORE)}
 _BANDS = ("unused", "1to19pctUsed", "20to39pctUsed", "40to59pctUsed", "60to79pctUsed", "80to99pctUsed", "full")
 _RUNTIME_COLUMNS = ("JobID", "real_start_time", "real_end_time", "simulate_start_time", "simulate_end_time")
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def write_job_runtimes(path: Path, jobs: Iterable[JobRecord], recorded: Mapping[str, tuple[int, int]]) -> None:
@@ -28,15 +28,7 @@ def write_job_runtimes(path: Path, jobs: Iterable[JobRecord], recorded: Mapping[
         writer.writerow(_RUNTIME_COLUMNS)
         for job in sorted((job for job in jobs if job.finished), key=lambda job: job.last_release):
             real = [time // _MILLISECOND for time in recorded[job.name]] if job.name in recorded else ["", ""]
-            writer.writerow(
-                [_as_text(job.name), *real, job.submitted // _MILLISECOND, job.last_release // _MILLISECOND]
-            )
-
-
-def _as_text(name: str) -> str:
-    """A spreadsheet would run a formula, also one that follows a separator other than the comma."""
-    parts = name.split(";")
-    return ";".join(f"'{part}" if part.lstrip(' "').startswith(_FORMULA_STARTS) else part for part in parts)
+            writer.writerow([as_text(job.name), *real, job.submitted // _MILLISECOND, job.last_release // _MILLISECOND])
 
 
 class Track:

@@ -1,6 +1,6 @@
 """The other rules and the other cluster, as inputs in place of the recorded ones."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from muster.core.state import State
 from muster.model import events
 from muster.model.events import Entry
 from muster.model.inputs import ConfigSet, Input, NodeAdd, NodeCordon, NodeRemove, NodeUncordon, NodeUpdate
+from muster.model.quantities import Amounts, parse_amounts
 from muster.simulator.whatif.agenda import Agenda
 from muster.simulator.whatif.script import FIRST, Fixed, Turn
 
@@ -21,6 +22,12 @@ class Changes(NamedTuple):
 
     config: str | None = None
     nodes: Sequence[NodeAdd] | None = None
+
+    def lacking(self, recorded: Iterable[Amounts]) -> list[str]:
+        """The resources that nodes of these capacities have, and no new node has."""
+        if self.nodes is None:
+            return []
+        return sorted(_offered(recorded) - _offered(parse_amounts(node.capacity) for node in self.nodes))
 
     def inputs(self, recorded: Sequence[Fixed], time: int, present: Sequence[str]) -> Iterator[Fixed]:
         """From `time` on, when the pool has the `present` nodes."""
@@ -40,6 +47,10 @@ class Changes(NamedTuple):
                         yield fixed._replace(what=_on_new_node(fixed.what, node))
                 case _:
                     yield fixed
+
+
+def _offered(capacities: Iterable[Amounts]) -> set[str]:
+    return {resource for capacity in capacities for resource, amount in capacity.items() if amount}
 
 
 def _resized(node: NodeAdd) -> NodeUpdate:
