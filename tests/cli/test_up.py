@@ -51,14 +51,19 @@ def test_a_job_outlives_up_and_a_second_up_is_refused(muster, tmp_path, until):
 
 def test_up_admits_other_agents_over_tls(muster, tmp_path, until):
     with Mosquitto(tmp_path / "mosquitto", ["far"], tls=True) as broker:
-        up = muster.start("up", "--node", "near", "--no-limits", *broker.flags("muster-up"), "--mqtt-user", "muster-up")
+        login = [*broker.flags("muster-up"), "--mqtt-user", "muster-up"]
+        up = muster.start("up", "--pool", "gpu", "--node", "near", "--no-limits", "--monitor", 0, *login)
         account = ["--run-as", getpass.getuser(), "--allow-root"]
-        far = muster.start("agent", "--node", "far", "--no-limits", *account, *broker.flags("far"))
+        far = muster.start("agent", "--pool", "gpu", "--node", "far", "--no-limits", *account, *broker.flags("far"))
         until(lambda: "is up" in up.stderr, up)
         until(lambda: "node.add far" in up.stderr, far)
         whole_nodes = ["--gang", "--count", 2, "--cpu", len(os.sched_getaffinity(0)), "--working-dir", "/"]
         output = muster.run("run", "--wait", *whole_nodes, "--", "printenv", "MUSTER_MEMBER_NODE").stdout
+        monitor = re.search(r"Metrics and health are at (\S+)", up.stderr)[1]
+        conditions = httpx.get(f"{monitor}/readyz", trust_env=False).json()["conditions"]
     assert {line.split()[-1] for line in output.splitlines()} == {"near", "far"}
+    assert {each["pool"] for each in conditions} == {"gpu"}
+    assert [each["service"] for each in conditions if each["condition"] == "mqtt"] == ["bridge"]
 
 
 def test_the_demo_shows_a_preemption_beside_a_real_job_and_leaves_nothing_made_up_behind(muster, tmp_path, until):

@@ -71,7 +71,14 @@ def test_a_reference_names_all_that_there_is(page, names):
     assert [name for name in names if f"`{name}`" not in text] == []
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), flags=re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+    sections = re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", page.read_text())
+    assert [(file, name) for file, name in sections if name not in anchors(page.parent / (file or page.name))] == []

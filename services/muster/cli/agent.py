@@ -18,9 +18,10 @@ from muster.agent.machine import survey
 from muster.agent.service import run_agent
 from muster.agent.store import Retention, open_store
 from muster.cli.mqtt_options import mqtt_options
-from muster.cli.options import Number, default_bus, option, pool_option, prefix_option
+from muster.cli.options import Number, option, pool_option, prefix_option
 from muster.cli.service_options import Monitoring, run_service, service_options
 from muster.core.handlers.amounts import node_capacity
+from muster.host import data_folder
 from muster.link.broker import MqttSettings
 from muster.link.messages import MEMBERS_PER_NODE, NODE_NAME
 from muster.link.mqtt import MqttNetwork
@@ -150,7 +151,7 @@ def agent(
     sizes = {name: amount for name, amount in ((VCORE, cpu), (MEMORY, memory), (GPU, gpu)) if amount is not None}
     machine = survey(resources | sizes, attributes, address or socket.gethostname())
     accounts = agent_policy(run_as, allow_root)
-    with open_store(state or Path(default_bus(), "agents", f"{prefix}.{pool}.{node}")) as store:
+    with open_store(state or data_folder() / "agents" / f"{prefix}.{pool}.{node}") as store:
         cgroups = find_cgroups(None if no_limits else cgroup)
         path = job_path or default_path(accounts)
         launcher = Launcher(node, machine, accounts, path, secrets, cgroups, output_limit, grace_limit)

@@ -87,18 +87,17 @@ class Plan(NamedTuple):
 async def running(plan: Plan, invite: Callable[[str], object]) -> AsyncIterator[tuple[Bus, str]]:
     """Gives the bus and the gateway's URL. Leaving waits for the services; if one fails, all stop with its error."""
     home, local = plan.home, LocalNetwork()
-    nodes = _all_nodes(plan, local)
     url: asyncio.Future[str] = asyncio.get_running_loop().create_future()
     async with (
         open_when_up("up", home.bus, home.pool, home.prefix) as bus,
-        attach_log_source(nodes) as logs,
+        attach_log_source(_all_nodes(plan, local)) as logs,
         asyncio.TaskGroup() as tasks,
     ):
         # Sent before the engine starts, so that it comes before any work that waits on the bus.
         receipt = None if plan.config is None else await send(bus, ConfigSet(config=plan.config))
         tasks.create_task(run_engine(bus))
         tasks.create_task(run_projector(bus, home.views_url))
-        tasks.create_task(run_bridge(bus, nodes, Timeouts()))
+        tasks.create_task(run_bridge(bus, _all_nodes(plan, local, "bridge"), Timeouts()))
         if plan.agent:
             tasks.create_task(run_agent(local, plan.agent.store, plan.agent.launcher, Retention(), home.pool))
         if receipt:
@@ -117,10 +116,11 @@ async def running(plan: Plan, invite: Callable[[str], object]) -> AsyncIterator[
         yield bus, await asyncio.shield(url)
 
 
-def _all_nodes(plan: Plan, local: LocalNetwork) -> Network:
+def _all_nodes(plan: Plan, local: LocalNetwork, service: str | None = None) -> Network:
+    """`service` is not ready while the MQTT broker is away."""
     if not plan.mqtt:
         return local
-    remote = MqttNetwork(plan.mqtt, plan.home.pool, plan.home.prefix, "bridge")
+    remote = MqttNetwork(plan.mqtt, plan.home.pool, plan.home.prefix, service)
     return JoinedNetwork(local, plan.agent.launcher.node, remote) if plan.agent else remote
 
 

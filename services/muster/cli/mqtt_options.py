@@ -9,6 +9,7 @@ from typing import Any, cast
 import click
 
 from muster.cli.options import FILE, F, option, warn, with_options
+from muster.host import is_loopback
 from muster.link.broker import MqttSettings, parse_url
 from muster.model.base import MusterError
 
@@ -47,7 +48,7 @@ def _settings(
         raise click.UsageError("--mqtt-ca and --mqtt-cert are for TLS, so write the address with mqtts://.")
     if key and not cert:
         raise click.UsageError("--mqtt-key needs --mqtt-cert.")
-    if not broker.tls and not broker.on_loopback:
+    if not broker.tls and not is_loopback(broker.host):
         warn(f"{broker.url} has no TLS: whoever is on the path can read the password and change what nodes run")
     password = _read_password(password_file) if password_file else os.environ.get(PASSWORD_VARIABLE)
     return replace(broker, user=user, password=password, ca=ca, certificate=cert, key=key)

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
-import platformdirs
 
 from muster.cli.kafka_options import kafka_options
 from muster.cli.text import printable
+from muster.host import data_folder
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -65,7 +65,7 @@ def with_options(command: F, options: Sequence[Callable[[F], F]]) -> F:
 
 
 def default_bus() -> str:
-    return platformdirs.user_data_dir("muster", appauthor=False)
+    return str(data_folder())
 
 
 pool_option = option("--pool", default="default", show_default=True, metavar="NAME", help="The pool of nodes.")

@@ -12,9 +12,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
-import platformdirs
 
 from muster.client.errors import Unavailable
+from muster.host import data_folder
 from muster.model.base import MusterError
 
 
@@ -84,7 +84,7 @@ def _fits(site: Site, wanted: tuple[str | None, ...]) -> bool:
 
 def _folder() -> Path:
     # Machines may share a home folder, but not their loopback addresses.
-    return platformdirs.user_data_path("muster", appauthor=False) / f"running-on-{socket.gethostname()}"
+    return data_folder() / f"running-on-{socket.gethostname()}"
 
 
 def _running() -> Iterator[Contact]:

@@ -1,7 +1,6 @@
 """The transport through a gateway."""
 
 import asyncio
-import ipaddress
 import ssl
 import time
 from collections.abc import AsyncGenerator, Callable, Collection, Mapping
@@ -20,6 +19,7 @@ from muster.client.contact import Contact
 from muster.client.errors import NoAnswer, RequestRefused, Unavailable
 from muster.client.queries import Query
 from muster.client.records import LogChunk, Page, Problem, Receipt
+from muster.host import is_loopback
 from muster.model.base import MusterError, shorten
 from muster.model.inputs import Input
 from muster.model.parsing import encode_json
@@ -172,7 +172,7 @@ class HttpTransport:
             base_url=url,
             headers={**headers, protocol.POOL: self._pool} if self._pool else headers,
             verify=self._trust(url, contact),
-            trust_env=not (contact.site or _is_loopback(url.host)),  # No proxy is to see a token for this machine.
+            trust_env=not (contact.site or is_loopback(url.host)),  # No proxy is to see a token for this machine.
             limits=httpx.Limits(max_connections=100, max_keepalive_connections=20),
         )
 
@@ -213,12 +213,6 @@ def _parse_url(text: str) -> httpx.URL:
         if url.scheme in ("http", "https") and url.host and not url.userinfo and (url.port or 0) < 2**16:
             return url
     raise MusterError("the gateway's address is no URL: write https://HOST:PORT, or http://127.0.0.1:PORT")
-
-
-def _is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
 
 
 def _cause(error: httpx.RequestError) -> str:

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-import platformdirs
 
+from muster.host import data_folder
 from muster.model import limits
 from muster.model.base import MusterError, shorten
 from muster.model.inputs import Name
@@ -58,7 +58,7 @@ class Issued(NamedTuple):
 
 
 def default_token_folder() -> Path:
-    return platformdirs.user_data_path("muster", appauthor=False) / "tokens"
+    return data_folder() / "tokens"
 
 
 def new_token() -> str:

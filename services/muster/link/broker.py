@@ -1,6 +1,5 @@
 """Where the MQTT broker is, and how to prove who one is. Commands import this without the cost of an MQTT client."""
 
-import ipaddress
 import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,13 +26,6 @@ class MqttSettings:
     def url(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{'mqtts' if self.tls else 'mqtt'}://{host}:{self.port}"
-
-    @property
-    def on_loopback(self) -> bool:
-        try:
-            return ipaddress.ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host == "localhost"
 
     def tls_context(self) -> ssl.SSLContext | None:
         if not self.tls:

@@ -10,6 +10,7 @@ Named = TypeVar("Named", bound=tuple[Any, ...])
 
 SECOND = 1_000_000
 """Times and spans are integer microseconds everywhere but in inputs."""
+MILLISECOND = 1000
 
 
 class Record(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
@@ -31,6 +32,11 @@ class MusterError(Exception):
 
 def microseconds(seconds: float) -> int:
     return round(seconds * SECOND)
+
+
+def seconds(time: int) -> int | float:
+    """Microseconds as an input spells them."""
+    return time / SECOND if time % SECOND else time // SECOND
 
 
 def shorten(text: str, limit: int = 80) -> str:

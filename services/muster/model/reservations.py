@@ -4,6 +4,7 @@ from enum import StrEnum
 from typing import Annotated, Literal
 
 from muster.model.base import SECOND, Record, doc
+from muster.model.base import seconds as seconds
 from muster.model.quantities import Amounts, outcome_amounts
 
 HOUR = 3600 * SECOND
@@ -96,10 +97,6 @@ def unreserved_path(queue: str) -> str:
 def shown_path(leaf: str) -> str:
     """Users know that leaf as the reservable queue itself."""
     return leaf.removesuffix(_UNRESERVED)
-
-
-def seconds(time: int) -> int | float:
-    return time / SECOND if time % SECOND else time // SECOND
 
 
 def outcome_reservation(

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from muster.model import limits
-from muster.model.base import SECOND
+from muster.model.base import SECOND, seconds
 from muster.model.inputs import SKIP_STARTING_TAG
 from muster.model.quantities import VCORE, Amounts
 from muster.simulator.cluster import divide
 from muster.simulator.trace import Job
-from muster.simulator.workload import TimedInput, given, quantities, seconds
+from muster.simulator.workload import TimedInput, given, quantities
 
 GANG_PATIENCE = limits.SPAN_SECONDS
 """A job of a trace waits for as long as it takes."""

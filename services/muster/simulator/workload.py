@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
-from muster.model.base import SECOND
 from muster.model.quantities import DEVICE, GPU, MEMORY, VCORE, Amounts, Quantity
 
 if TYPE_CHECKING:
@@ -42,11 +41,6 @@ class Workload:
     """Rows that gave no input, by reason."""
     warnings: list[str] = field(default_factory=list)
     """What the user should know of how the files were read."""
-
-
-def seconds(span: int) -> int | float:
-    """Microseconds as an input spells them."""
-    return span / SECOND if span % SECOND else span // SECOND
 
 
 def quantities(amounts: Amounts) -> dict[str, Quantity]:

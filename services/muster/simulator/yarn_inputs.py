@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from muster.core.lifecycle import STATE_TIMEOUTS
+from muster.model.base import seconds
 from muster.model.states import AppState
 from muster.simulator.cluster import largest
 from muster.simulator.submissions import keep_alive
 from muster.simulator.trace import Task, YarnJob
-from muster.simulator.workload import TimedInput, given, quantities, seconds
+from muster.simulator.workload import TimedInput, given, quantities
 
 MASTER = "am"
 AWAITED_MAPS = 1_000

@@ -9,11 +9,11 @@ from typing import Annotated
 import msgspec
 
 from muster.model import limits
-from muster.model.base import microseconds, shorten
+from muster.model.base import microseconds, seconds, shorten
 from muster.simulator.readers.json_stream import documents
 from muster.simulator.readers.source import LINE_LENGTH, ReadError, Source
 from muster.simulator.trace import Reading, Trace
-from muster.simulator.workload import TimedInput, seconds
+from muster.simulator.workload import TimedInput
 
 BAD_LINES = 100_000
 

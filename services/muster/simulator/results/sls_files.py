@@ -8,7 +8,7 @@ from pathlib import Path
 
 from muster.audit.cells import as_text
 from muster.audit.waits import JobRecord
-from muster.model.base import SECOND
+from muster.model.base import MILLISECOND, SECOND
 from muster.model.quantities import MEMORY, VCORE
 from muster.model.queues import ROOT
 from muster.simulator.results.gauges import CAPACITY, MEMBERS, RUNNING_JOBS, Gauges, Samples
@@ -16,7 +16,6 @@ from muster.simulator.workload import CORE
 
 TRACK_ROWS = 86_400
 
-_MILLISECOND = 1000
 _UNITS = {MEMORY: ("memory", 2**30), VCORE: ("vcores", CORE)}
 _BANDS = ("unused", "1to19pctUsed", "20to39pctUsed", "40to59pctUsed", "60to79pctUsed", "80to99pctUsed", "full")
 _RUNTIME_COLUMNS = ("JobID", "real_start_time", "real_end_time", "simulate_start_time", "simulate_end_time")
@@ -27,8 +26,8 @@ def write_job_runtimes(path: Path, jobs: Iterable[JobRecord], recorded: Mapping[
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(_RUNTIME_COLUMNS)
         for job in sorted((job for job in jobs if job.finished), key=lambda job: job.last_release):
-            real = [time // _MILLISECOND for time in recorded[job.name]] if job.name in recorded else ["", ""]
-            writer.writerow([as_text(job.name), *real, job.submitted // _MILLISECOND, job.last_release // _MILLISECOND])
+            real = [time // MILLISECOND for time in recorded[job.name]] if job.name in recorded else ["", ""]
+            writer.writerow([as_text(job.name), *real, job.submitted // MILLISECOND, job.last_release // MILLISECOND])
 
 
 class Track:
@@ -47,7 +46,7 @@ class Track:
 
     def write(self, path: Path, end: int) -> None:
         rows = self._samples.readings[: -(-end // self._samples.step) + 1]
-        step = self._samples.step // _MILLISECOND
+        step = self._samples.step // MILLISECOND
         zeros = dict.fromkeys(self._measure(), 0)
         with path.open("w", encoding="utf-8") as file:
             file.write("[")

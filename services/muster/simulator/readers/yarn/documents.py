@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from muster.model import limits
-from muster.model.base import shorten
+from muster.model.base import MILLISECOND, shorten
 from muster.model.constraints import ConstraintError, parse_constraint
 from muster.model.quantities import MEMORY, VCORE, Amounts, QuantityError, parse_quantity, resource_name
 from muster.simulator.readers.cells import clean_name
@@ -17,7 +17,6 @@ from muster.simulator.workload import CORE, MEBIBYTE
 
 CONTAINER = {MEMORY: 1024 * MEBIBYTE, VCORE: CORE}
 NODE = {MEMORY: 10240 * MEBIBYTE, VCORE: 10 * CORE}
-MILLISECOND = 1000
 TASKS = 5_000_000
 """The most task entries that copies and random draws may add up to."""
 JOBS = 1_000_000

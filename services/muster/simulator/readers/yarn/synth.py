@@ -7,7 +7,7 @@ from random import Random
 from typing import NamedTuple
 
 from muster.model import limits
-from muster.model.base import SECOND
+from muster.model.base import MILLISECOND, SECOND
 from muster.model.quantities import MEMORY, VCORE
 from muster.simulator.cluster import NODES
 from muster.simulator.readers.json_stream import documents
@@ -15,7 +15,6 @@ from muster.simulator.readers.source import ReadError, Source
 from muster.simulator.readers.yarn.documents import (
     CONTAINER,
     JOBS,
-    MILLISECOND,
     TASKS,
     Bad,
     Fields,

@@ -1,0 +1,18 @@
+"""Facts about this machine that several layers need."""
+
+import ipaddress
+from pathlib import Path
+
+import platformdirs
+
+
+def data_folder() -> Path:
+    """The user's own, which XDG_DATA_HOME moves. It is also the default bus."""
+    return platformdirs.user_data_path("muster", appauthor=False)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
