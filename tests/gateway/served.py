@@ -144,7 +144,7 @@ class Served:
 
 @asynccontextmanager
 async def serve(site, folder):
-    """Its pool has the queues above, and one node of four cores."""
+    """Its pool has the queues above, and one node of four cores, and its views show them."""
     async with AsyncExitStack() as exits:
         served = Served(site, await exits.enter_async_context(site.open()), folder)
         exits.push_async_callback(served.stop, "gateway", "projector", "engine")
@@ -153,7 +153,8 @@ async def serve(site, folder):
         served.start_projector()
         await served.start_gateway()
         await served.send("ops", {"type": "config.set", "config": QUEUES})
-        await served.send("ops", {"type": "node.add", "node": "n1", "capacity": {"vcore": 4}})
+        seq = await served.send("ops", {"type": "node.add", "node": "n1", "capacity": {"vcore": 4}})
+        await served.items("ops", "/v1/nodes", minSeq=seq)
         yield served
 
 
