@@ -89,7 +89,8 @@ def envelope_fields() -> Callable[[bytes], Fields]:
 
 
 def decode_envelope(payload: bytes) -> Envelope:
-    return _decoder(Envelope)(payload)
+    envelope: Envelope = _decoder(Envelope)(payload)
+    return envelope
 
 
 def encode_outputs(entries: Iterable[Entry], as_json: bool = False) -> list[Outgoing]:
@@ -115,7 +116,8 @@ def decode_answer(payload: bytes) -> AnswerRecord:
 def _decode_output(payload: bytes, kind: type[R], topic: Topic) -> R:
     try:
         if payload.startswith(MARKER):
-            return _decoder(kind)(payload)
+            record: R = _decoder(kind)(payload)
+            return record
         return msgspec.json.decode(payload, type=kind)
     except (Undecodable, msgspec.DecodeError) as error:
         raise MusterError(f"a record on {topic} cannot be read: {error}") from error
@@ -135,6 +137,7 @@ def _decoder(kind: type[R]) -> Callable[[bytes], R]:
     header, read = _catalog.header(kind.__name__), body_reader(kind)
 
     def decode(payload: bytes) -> R:
+        record: R
         if payload.startswith(header):
             try:
                 record, end = read(payload, HEADER_BYTES)

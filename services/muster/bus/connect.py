@@ -4,10 +4,9 @@ import re
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
-import platformdirs
-
 from muster.bus.embedded import open_embedded
 from muster.bus.interface import Bus
+from muster.host import data_folder
 from muster.model.base import MusterError, shorten
 
 KAFKA_SCHEME = "kafka://"
@@ -48,7 +47,7 @@ def exported_file(address: str | None) -> Path | None:
 def embedded_folder(address: str | None) -> Path | None:
     """The folder that the address names; None for Kafka."""
     if not address:
-        return platformdirs.user_data_path("muster", appauthor=False)
+        return data_folder()
     if "://" in address and "@" in address:  # Any other complaint would quote the address, password and all.
         raise MusterError(
             "a bus address holds no login: use --kafka-user and --kafka-password-file, or their variables"

@@ -3,8 +3,7 @@
 from enum import StrEnum
 from typing import Annotated, Literal
 
-from muster.model.base import SECOND, Record, doc
-from muster.model.base import seconds as seconds
+from muster.model.base import SECOND, Record, doc, seconds
 from muster.model.quantities import Amounts, outcome_amounts
 
 HOUR = 3600 * SECOND

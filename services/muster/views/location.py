@@ -5,10 +5,10 @@ from hashlib import sha256
 from os import fsencode
 from pathlib import Path
 
-import platformdirs
 from sqlalchemy import URL
 
 from muster.bus.connect import KAFKA_SCHEME, embedded_folder, exported_file
+from muster.host import data_folder
 
 
 def default_views_url(bus: str | None, pool: str = "default", prefix: str = "muster") -> str:
@@ -43,4 +43,4 @@ def _exports() -> Path:
 
 
 def _views_home() -> Path:
-    return platformdirs.user_data_path("muster", appauthor=False) / "views"
+    return data_folder() / "views"

@@ -9,14 +9,14 @@ from muster.core.policies.plans.suggestion import earliest_window
 from muster.core.policies.queue_rules import may_administer, may_submit
 from muster.core.state import Events, State
 from muster.model import limits
-from muster.model.base import microseconds, shorten
+from muster.model.base import microseconds, seconds, shorten
 from muster.model.config import valid_queue_name
 from muster.model.durations import format_duration
 from muster.model.events import ReservationBooked, ReservationRefused
 from muster.model.inputs import ReservationDelete, ReservationRequest, ReservationSubmit, ReservationUpdate
 from muster.model.queues import qualified
 from muster.model.refusals import Refusal, RefusalCode, Refused
-from muster.model.reservations import Definition, ReservationState, StageSpec, seconds
+from muster.model.reservations import Definition, ReservationState, StageSpec
 
 
 def submit(state: State, input: ReservationSubmit) -> Events:

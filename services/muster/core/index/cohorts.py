@@ -59,7 +59,7 @@ def traits_of(state: State, ask: Ask, now: int) -> tuple[Traits, int | None]:
         ask.leaf,
         caps,
         ask.size,
-        ask.where and rule_of(ask),
+        rule_of(ask) if ask.where else None,
         tuple((group.size, group.unclaimed, rule_of(group)) for group in app.groups) if spec.placeholder else (),
         spec.priority,
         spec.time_limit,

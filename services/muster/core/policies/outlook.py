@@ -70,9 +70,12 @@ class Outlook:
                 leaving.append((time, -member.ask.size.get(lacking, 0), placement, member.ask.size, member.devices))
         elif seen == len(endings):
             self._seen += 1
-            staying = [(m.placement, m) for m in node.members.values() if m.ends_by is None and not is_gathering(m)]
-            for key, holder in (*staying, *((-claim.id, claim) for claim in node.claims.values())):
-                leaving.append((UNKNOWN, -holder.ask.size.get(lacking, 0), key, holder.ask.size, holder.devices))
+            for member in node.members.values():
+                if member.ends_by is None and not is_gathering(member):
+                    size = member.ask.size
+                    leaving.append((UNKNOWN, -size.get(lacking, 0), member.placement, size, member.devices))
+            for claim in node.claims.values():
+                leaving.append((UNKNOWN, -claim.ask.size.get(lacking, 0), -claim.id, claim.ask.size, claim.devices))
         leaving.sort(reverse=True)
         return bool(leaving)
 

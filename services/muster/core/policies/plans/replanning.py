@@ -5,9 +5,10 @@ from muster.core.policies.plans import admission, follower, loads, validation
 from muster.core.policies.plans.effort import NoPlace
 from muster.core.policies.plans.sharing import Share
 from muster.core.state import Events, State
+from muster.model.base import seconds
 from muster.model.events import PlanResized, ReservationBooked, TimerSet
 from muster.model.quantities import Amounts, add, format_amounts, short_of
-from muster.model.reservations import ReservationState, seconds
+from muster.model.reservations import ReservationState
 from muster.model.states import TimerKind
 
 

@@ -6,10 +6,11 @@ from muster.core.plan import Plan
 from muster.core.policies.plans.effort import NoPlace
 from muster.core.state import State
 from muster.model import limits
+from muster.model.base import seconds
 from muster.model.durations import format_duration
 from muster.model.quantities import format_amounts, format_quantity, short_of
 from muster.model.refusals import RefusalCode, Refused
-from muster.model.reservations import DAY, Definition, PlanSettings, StageSpec, seconds
+from muster.model.reservations import DAY, Definition, PlanSettings, StageSpec
 
 
 def check(state: State, plan: Plan, request: Definition) -> None:
