@@ -58,7 +58,8 @@ class Summary:
             owned[job.queue, job.user].append(job)
 
         def breakdown(groups: Callable[[str | None, str], Iterable[str]]) -> dict[str, tuple[dict[str, Any], Usage]]:
-            jobs, usage = defaultdict(list), grouped(ledger, groups)
+            jobs: defaultdict[str, list[JobRecord]] = defaultdict(list)
+            usage = grouped(ledger, groups)
             for (queue, user), theirs in owned.items():
                 for group in groups(queue, user):
                     jobs[group] += theirs
