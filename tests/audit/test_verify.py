@@ -212,3 +212,12 @@ def test_until_takes_a_time_or_any_event(records, verify, tmp_path):
         assert verify(records, "--until", f"#{seq}")["head"] == sha256(records[seq - 1]).hexdigest()
     assert verify(tampered(records, "altered", submitted), "--until", f"#{submitted}")["passed"]
     assert "no sequence number" in run("replay", "--bus", file, "--until", "#x", status=2).stderr
+
+
+@pytest.mark.parametrize("value", ["text", 7])
+def test_a_row_that_no_longer_holds_bytes_is_named(records, embedded_site, value):
+    flags = to_bus(records, embedded_site)
+    (file,) = Path(embedded_site.address).glob("*.sqlite")
+    with closing(sqlite3.connect(file)) as database, database:
+        database.execute("UPDATE events SET value = ? WHERE position = 4", [value])
+    assert "event 5 " in run("replay", "--verify", *flags, status=1).stderr

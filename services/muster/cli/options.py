@@ -146,6 +146,7 @@ def table(
 
     heading = Text(printable(title), style="bold") if title else None
     result = Table(title=heading, title_justify="left", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    result.min_width = heading.cell_len if heading else None  # Or a narrow table would fold its title.
     for column in columns:
         result.add_column(Text(printable(column)), justify="right" if column in numeric else "left", overflow="fold")
     for row in rows:

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 from sqlalchemy import Engine, Table, event
-from sqlalchemy.dialects import postgresql
 
 from muster.views.tables import METADATA
 
@@ -56,6 +55,8 @@ def as_values(cursor: Any, upsert: Upsert, rows: Rows) -> None:
 
 def as_json(cursor: Any, upsert: Upsert, rows: Rows) -> None:
     """One parameter holds the rows, since psycopg takes far longer over each value than msgspec does."""
+    from sqlalchemy.dialects import postgresql
+
     columns = list(upsert.table.c)
     key = itemgetter(*(index for index, column in enumerate(columns) if column.primary_key))
     latest = list({key(row): row for row in rows}.values())  # A statement may change a row only once.

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Protocol
 
 import msgspec
 from sqlalchemy import URL, Connection, Engine, Insert, inspect, make_url, select
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from muster.views.errors import DatabaseDown
@@ -104,9 +104,11 @@ def read_position(connection: Connection) -> PositionRow | None:
 
 def upsert(connection: Connection, view: View[Any]) -> Insert:
     """An insert that overwrites the row with the same key."""
-    insert = sqlite.insert(view.table) if connection.dialect.name == "sqlite" else postgresql.insert(view.table)
+    # Importing both dialects would take a tenth of the time of a command that reads.
+    insert = import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(view.table)
     others = {column.name: insert.excluded[column.name] for column in view.c if not column.primary_key}
-    return insert.on_conflict_do_update(index_elements=view.key, set_=others)
+    statement: Insert = insert.on_conflict_do_update(index_elements=view.key, set_=others)
+    return statement
 
 
 def _to_json(value: object) -> str:

@@ -67,7 +67,7 @@ class View(Generic[R]):
         for indexed in indexes:
             first, *others = (self.c[column] for column in indexed)
             given = first.is_not(None) if first.nullable else None
-            Index(f"{name}_by_{first.name}", first, *others, sqlite_where=given, postgresql_where=given)
+            Index(f"{name}_by_{first.name}", first, *others, sqlite_where=given)
 
     def read(self, columns: RowMapping) -> R:
         return msgspec.convert({name: columns[name] for name in self.row_type.__struct_fields__}, self.row_type)
