@@ -6,6 +6,7 @@ from hashlib import sha256
 
 from muster.bridge.liveness import LOST_ECHOES
 from muster.bridge.reconciler import Reconciler, Timeouts
+from muster.bridge.tickets import Tickets
 from muster.bus.codec import decode_input, encode_input
 from muster.core.fold import apply
 from muster.core.scheduler import Scheduler
@@ -36,15 +37,16 @@ class Pool:
         self.engine_runs = True
         self.backlog = []
         self._numbers = itertools.count()
-        self.bridge = Reconciler(LOG, Timeouts(), State())
+        self.bridge = Reconciler(LOG, Timeouts(), State(), Tickets())
         self.scheduler.start(0)
         self.settle()
 
     def restart_bridge(self):
-        state = State()
+        state, tickets = State(), Tickets()
         for entry in self.log:
             apply(state, entry)
-        self.bridge = Reconciler(LOG, Timeouts(), state)
+            tickets.observe(entry)
+        self.bridge = Reconciler(LOG, Timeouts(), state, tickets)
         self.bridge.greet()
         self.settle()
 

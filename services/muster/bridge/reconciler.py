@@ -12,6 +12,7 @@ from muster.bridge import desired
 from muster.bridge.gangs import Gangs
 from muster.bridge.liveness import LOST_ECHOES, Liveness
 from muster.bridge.peers import NodeInput, Peer
+from muster.bridge.tickets import Tickets
 from muster.core.entities import Node
 from muster.core.fold import apply
 from muster.core.handlers.amounts import node_capacity
@@ -22,6 +23,7 @@ from muster.model.events import Entry
 from muster.model.inputs import Input, NodeRemove, type_name
 from muster.model.parsing import encode_json
 from muster.model.refusals import Refused
+from muster.model.topics import Topic
 
 ACTOR = "muster-bridge"
 PEERS = 20_000
@@ -46,12 +48,13 @@ class Step(NamedTuple):
 
 
 class Reconciler:
-    def __init__(self, log: str, timeouts: Timeouts, state: State) -> None:
+    def __init__(self, log: str, timeouts: Timeouts, state: State, tickets: Tickets) -> None:
         """Each node of the state gets a whole timeout from now, however long it has been silent."""
         self.state = state
         self.silent_nodes = 0
         self._log = log
         self._timeouts = timeouts
+        self._tickets = tickets
         self._peers: dict[str, Peer] = {}
         self._liveness = Liveness()
         self._gangs = Gangs()
@@ -74,13 +77,16 @@ class Reconciler:
         if isinstance(event, events.MembersStopping | events.MembersReleased) and not event.placeholder:
             self._touched.update(self.state.members[placement].node.name for placement in event.placements)
         apply(self.state, entry)
+        self._tickets.observe(entry)
         match event:
             case events.MembersPlaced(placeholder=False):
                 self._touched.update(member.node for member in event.members)
             case events.NodeAdded() | events.NodeUpdated() | events.NodeRemoved():
                 self._note_node(event)
-            case events.InputAnswered() if event.id in self._awaited:
+            case events.InputAnswered() if event.id in self._awaited and event.topic == Topic.NODES:
                 self._release(event.id)
+            case events.InputLossAccepted(topic=Topic.NODES):
+                self._say_all_again()
             case events.MembersReleased() | events.MembersWithdrawn() | events.AppStateChanged():
                 self._touched |= self._gangs.wake(event.submission)
                 if event.submission not in self.state.submissions:
@@ -143,6 +149,13 @@ class Reconciler:
         peer.awaited = None
         self._touched.add(peer.name)
 
+    def _say_all_again(self) -> None:
+        """What has not been answered may be among the lost inputs, and then never will be."""
+        self._awaited.clear()
+        for peer in self._peers.values():
+            peer.awaited, peer.relayed = None, {}
+        self._touched.update(self._peers)
+
     def _note_node(self, event: events.NodeAdded | events.NodeUpdated | events.NodeRemoved) -> None:
         name, peer = event.node, self._peers.get(event.node)
         self._touched.add(name)
@@ -200,7 +213,7 @@ class Reconciler:
         if not (needed := self._needed(peer, node)):
             return None
         logger.info("%s %s%s", type_name(type(needed)), peer.name, f": {needed.reason}" if needed.reason else "")
-        input = self._signed(needed)
+        input = self._signed(needed, self._tickets.of(peer.name))
         peer.awaited = str(input.id)
         self._awaited[peer.awaited] = peer
         self._node_inputs[peer.name] += 1
@@ -210,13 +223,14 @@ class Reconciler:
         quiet = self._liveness.is_quiet(peer.name)
         if not node:
             return None if quiet else peer.join(self._timeouts.start)
-        if self._liveness.is_lost(peer.name):
+        # It is closed first, so that whoever hears it again has something to say, and uses up the removal's ticket.
+        if self._liveness.is_lost(peer.name) and not node.responsive:
             return NodeRemove(node=peer.name, reason=f"its agent was silent for {self._timeouts.node:g} s")
         return peer.revise(node, quiet=quiet)
 
-    def _signed(self, input: Input) -> Input:
+    def _signed(self, input: Input, ticket: str | None = None) -> Input:
         """The same input on the same state of the log is a repeat. Its answer moves the log on, which frees the id."""
-        id = f"bridge-{self.state.seq}-{sha256(encode_json(input)).hexdigest()[:16]}"
+        id = ticket or f"bridge-{self.state.seq}-{sha256(encode_json(input)).hexdigest()[:16]}"
         return replace(input, id=id, actor=ACTOR)
 
     def _desired(self, peer: Peer, node: Node | None) -> Desired:

@@ -9,6 +9,7 @@ from muster.bridge import meters
 from muster.bridge.liveness import QUIET_BEATS
 from muster.bridge.reconciler import Reconciler, Timeouts
 from muster.bridge.term import Term
+from muster.bridge.tickets import Tickets
 from muster.bus.election import Seat
 from muster.bus.interface import Bus, BusError
 from muster.bus.log import START, read_log
@@ -38,6 +39,7 @@ class _Bridge:
         self._bus = bus
         self._timeouts = timeouts
         self._state = State()
+        self._tickets = Tickets()
         self._position = START
         self._log_id = ""
         self._term: Term | None = None
@@ -88,7 +90,7 @@ class _Bridge:
     async def _act(self, wire: Wire, seat: Seat | None) -> None:
         logger.info("Serving the agents of pool %s from event %d", self._bus.pool, self._position.seq)
         meters.TAKEOVERS.labels(self._bus.pool).inc()
-        reconciler = Reconciler(self._log_id, self._timeouts, self._state)
+        reconciler = Reconciler(self._log_id, self._timeouts, self._state, self._tickets)
         self._term = Term(self._bus, wire, reconciler, self._reports, seat)
         try:
             await first_of(self._read(follow=True), self._term.run())
@@ -116,6 +118,7 @@ class _Bridge:
                         self._term.reconciler.observe(entry)
                     else:
                         apply(self._state, entry)
+                        self._tickets.observe(entry)
                 self._position = transactions[-1].position
                 self._stir()
 

@@ -2,7 +2,8 @@
 
 A bridge that was frozen goes on for a moment after another has taken over. What it tells agents then is harmless, since
 an agent passes over any state older than one that it has seen. So is what it relays of members, which is true whenever
-it arrives. Only what it says of a node can do damage, and for that it first asks whether it still acts.
+it arrives. Only what it says of a node can do damage. For that it first asks whether it still acts, and should it
+freeze just after asking, the node's ticket fences it.
 """
 
 import asyncio
