@@ -4,18 +4,22 @@ import asyncio
 import random
 import time
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
+from muster.bus.connect import kafka_servers
+from muster.bus.kafka.cluster import Cluster
 from muster.bus.kafka.election import Claim, share_out
 from muster.bus.site import Site
 from muster.bus.tasks import stop
-from muster.engine import replica
+from muster.engine import inspection, replica
 from muster.engine.replica import drain_pools, run_replica
 from muster.model.base import MusterError
 from muster.model.events import EngineStarted, InputAnswered
 from muster.model.topics import Topic
+from muster.telemetry.readiness import statuses
 from tests.engine.pool import PATIENCE, Pool, job, node
 from tests.engine.replicas import until
 
@@ -89,6 +93,38 @@ async def test_all_pools_takes_in_those_created_later(embedded_site, monkeypatch
     for name in ("early", "late"):
         async with embedded_site.open(name) as bus:
             await Pool(bus).until(EngineStarted)
+    await stop([running])
+
+
+def conditions_of(pool):
+    return {status.condition: status.reason for status in statuses() if status.pool == pool}
+
+
+async def test_all_pools_lets_go_of_one_that_is_deleted(embedded_site, monkeypatch):
+    monkeypatch.setattr(replica, "DISCOVERY_SECONDS", 0.05)
+    async with embedded_site.open("brief") as bus:
+        running = asyncio.create_task(run_replica(Site(embedded_site.address, embedded_site.prefix), None))
+        await Pool(bus).until(EngineStarted)
+    assert conditions_of("brief")
+    Path(embedded_site.address, f"{embedded_site.prefix}.brief.sqlite").unlink()
+    await until(lambda: not conditions_of("brief"))
+    assert not running.done()
+    await stop([running])
+
+
+async def test_an_idle_engine_whose_topics_are_deleted_under_it_is_not_ready(site, monkeypatch, caplog):
+    monkeypatch.setattr(inspection, "INSPECT_SECONDS", 0.1)
+    async with site.open("idle") as bus:
+        running = asyncio.create_task(run_replica(Site(site.address, site.prefix), ["idle"]))
+        await Pool(bus).until(EngineStarted)
+    assert conditions_of("idle")["topics"] is None
+    if site.address.startswith("kafka://"):
+        async with Cluster(kafka_servers(site.address), "idle", site.prefix).admin() as admin:
+            await admin.delete_topics([f"{site.prefix}.idle.answers"])
+    else:
+        Path(site.address, f"{site.prefix}.idle.sqlite").unlink()
+    assert "has been deleted" in await until(lambda: conditions_of("idle")["topics"])
+    assert "Pool idle needs an operator" in caplog.text
     await stop([running])
 
 

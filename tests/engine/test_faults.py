@@ -90,7 +90,7 @@ async def test_a_second_engine_fences_the_first(pool):
         await pool.until(EngineStarted)
         await pool.drain()
         await pool.send(node(), job("a"))
-        with pytest.raises(Fenced):
+        with pytest.raises(Fenced, match=r"so this one is fenced.*stop it, or use another --pool or --bus"):
             await asyncio.wait_for(first, PATIENCE)
     assert await pool.events(InputAnswered) == []
     await pool.drain()
@@ -99,7 +99,7 @@ async def test_a_second_engine_fences_the_first(pool):
 
 async def test_an_engine_in_doubt_does_not_take_the_pool_back_from_its_successor(pool):
     await pool.send(node())
-    with pytest.raises(Fenced):
+    with pytest.raises(Fenced, match="for a drain to finish, stop the other first"):
         await pool.drain(FaultyBus(pool.bus, None, (NONE, NONE), meanwhile=pool.drain))
     assert len(await pool.events(EngineStarted)) == 2
 

@@ -1,6 +1,7 @@
 """The embedded bus: one SQLite file for each pool, which any number of processes may share."""
 
 import asyncio
+import os
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
@@ -69,6 +70,7 @@ class EmbeddedBus:
         self._clock = clock
         self._reading = _connect(path)
         self._writing = _connect(path)
+        self._file = path.stat()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="muster-bus")
 
     async def append(self, topic: Topic, values: Sequence[bytes]) -> list[int]:
@@ -87,6 +89,11 @@ class EmbeddedBus:
 
     async def check_topics(self) -> None:
         """Its topics have no settings, and the file's layout was checked when it was opened."""
+        with _reported(self._path):
+            if not (self._path.exists() and os.path.samestat(self._path.stat(), self._file)):
+                raise MusterError(
+                    f"the embedded bus at {self._path} has been deleted or replaced: restart all that uses it"
+                )
 
     @asynccontextmanager
     async def reader(self, positions: Mapping[Topic, int]) -> AsyncIterator["EmbeddedReader"]:
@@ -108,7 +115,8 @@ class EmbeddedBus:
 
     def read(self, topic: Topic, position: int, limit: int) -> list[Stored]:
         records, size = [], 0
-        query = f'SELECT position, time, key, value FROM "{topic}" WHERE position >= ? ORDER BY position LIMIT ?'
+        columns = "position, time, key, CAST(value AS BLOB)"  # An edit by hand may leave text or a number.
+        query = f'SELECT {columns} FROM "{topic}" WHERE position >= ? ORDER BY position LIMIT ?'
         with _reported(self._path), closing(self._reading.execute(query, (position, limit))) as rows:
             for record in map(maker(Stored), rows):
                 records.append(record)
@@ -165,7 +173,9 @@ class EmbeddedReader:
             now = time.monotonic()
             if now >= deadline:
                 return {}
-            nap = min(max((now - self._last_record) / 20, SHORTEST_NAP), LONGEST_NAP)
+            nap = max((now - self._last_record) / 20, SHORTEST_NAP)
+            if nap >= LONGEST_NAP:  # Waking costs more than looking, so a process's idle readers wake together.
+                nap = LONGEST_NAP - now % LONGEST_NAP
             await asyncio.sleep(min(nap, deadline - now))
         self._last_record = time.monotonic()
         return found

@@ -10,13 +10,15 @@ from muster.bus.interface import Bus, BusError
 from muster.bus.site import Site
 from muster.bus.tasks import first_of, stop
 from muster.bus.waiting import open_when_up
+from muster.engine.inspection import inspect_topics
 from muster.engine.service import Engine
 from muster.model.base import MusterError
 from muster.model.topics import Topic
 from muster.telemetry.logs import log_fields
 from muster.telemetry.readiness import Condition, Dependency
 
-DISCOVERY_SECONDS = 10.0
+DISCOVERY_SECONDS = 30.0
+"""Kafka answers each look with every topic of the cluster. A replica without a pool looks three times as often."""
 
 MakeEngine = Callable[[Bus, Seat | None], Engine]
 
@@ -75,14 +77,17 @@ class _Replica:
         raise MusterError(f"every pool has stopped: see above for {', '.join(pools)}")
 
     async def serve_all(self) -> None:
+        unlisted: set[str] = set()
         with Dependency("engine", "bus", "") as listing:
             while True:
                 self._add(pools := await listing.retry(self._site.pools, on=BusError))
-                for deleted in sorted(self._stopped.difference(pools)):
+                # One broker may be behind the others, so a pool that runs must be missing twice.
+                doubted, unlisted = unlisted | self._stopped, self.tasks.keys() - set(pools)
+                for deleted in sorted(unlisted & doubted):
                     logger.info("Pool %s is gone", deleted)
-                    self._stopped.remove(deleted)
+                    self._stopped.discard(deleted)
                     await stop([self.tasks.pop(deleted)])
-                await asyncio.sleep(DISCOVERY_SECONDS)
+                await asyncio.sleep(DISCOVERY_SECONDS if self.tasks else DISCOVERY_SECONDS / 3)
 
     def _add(self, pools: Collection[str]) -> None:
         for pool in pools:
@@ -93,7 +98,7 @@ class _Replica:
         with log_fields(pool=pool):
             async with open_when_up("engine", self._site.address, pool, self._site.prefix) as bus:
                 with self._election.seat(pool) as seat:
-                    await self._make_engine(bus, seat).run()
+                    await first_of(self._make_engine(bus, seat).run(), inspect_topics(bus))
 
     async def _run_among_others(self, pool: str) -> None:
         try:

@@ -32,6 +32,19 @@ QUIET_SECONDS = 2.0
 logger = logging.getLogger(__name__)
 
 
+class Ousted(Fenced):
+    """An engine outside the election has been fenced, and does not fight back."""
+
+    def __init__(self, pool: str, *, drain: bool) -> None:
+        super().__init__(pool)
+        remedy = (
+            "The other answers what is waiting; for a drain to finish, stop the other first"
+            if drain
+            else "A `muster engine` always takes its pool back: stop it, or use another --pool or --bus here"
+        )
+        self.args = (f"{self}. {remedy}",)
+
+
 async def run_engine(bus: Bus, *, drain: bool = False, json_outputs: bool = False) -> None:
     """Decide for the bus's pool until cancelled; with `drain`, until what is waiting now is answered and settled."""
     await Engine(bus, json_outputs=json_outputs).run(drain=drain)
@@ -79,9 +92,9 @@ class Engine:
                 except CoreFault as fault:
                     logger.error("Deciding for pool %s failed; recovering", self._bus.pool, exc_info=fault.__cause__)
                     self._quarantine.record(fault)
-                except Fenced:
+                except Fenced as error:
                     if not self._seat:
-                        raise
+                        raise Ousted(self._bus.pool, drain=drain) from error
                     logger.warning("Fenced out of pool %s; dropping its state", self._bus.pool)
                     self._fenced = True
                 except BusError as error:

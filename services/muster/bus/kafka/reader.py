@@ -15,6 +15,12 @@ from muster.model.topics import Topic
 BUFFER_BYTES = 4 * POLL_BYTES
 RECORD_OVERHEAD = 100
 """Counted for each buffered record, so that empty ones fill the buffer too."""
+QUIET_MS = 5_000
+QUIET_FETCH_MS = 2_500
+"""How long the broker may hold an empty fetch once the topics have been quiet. Fetches are most of what idling costs.
+
+A busy reader cannot afford it: a topic that was paused is left out until the fetch under way ends.
+"""
 
 
 @asynccontextmanager
@@ -72,6 +78,7 @@ class KafkaReader:
         self._consumer = consumer
         self._buffers = {topic: Buffer() for topic in topics}
         self._stirred = asyncio.Event()
+        self._busy_fetch_ms = consumer._fetcher._fetch_max_wait_ms  # aiokafka has no public way to change it.
         self._pump = asyncio.create_task(self._fill_buffers())
 
     async def poll(
@@ -112,7 +119,7 @@ class KafkaReader:
 
     async def _fetch(self) -> None:
         try:
-            fetched = await self._consumer.getmany(timeout_ms=60_000)
+            fetched = await self._consumer.getmany(timeout_ms=QUIET_MS)
         except OffsetOutOfRangeError as error:
             ((partition, offset),) = error.args[0].items()
             raise BusError(f"offset {offset} is outside {partition.topic}") from error
@@ -122,4 +129,6 @@ class KafkaReader:
                 buffer.add(Stored(record.offset, record.timestamp * 1000, record.key, record.value or b""))
             if buffer.full:
                 self._consumer.pause(partition)
+        busy = any(buffer.records for buffer in self._buffers.values())
+        self._consumer._fetcher._fetch_max_wait_ms = self._busy_fetch_ms if busy else QUIET_FETCH_MS
         self._stirred.set()
