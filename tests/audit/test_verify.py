@@ -220,4 +220,4 @@ def test_a_row_that_no_longer_holds_bytes_is_named(records, embedded_site, value
     (file,) = Path(embedded_site.address).glob("*.sqlite")
     with closing(sqlite3.connect(file)) as database, database:
         database.execute("UPDATE events SET value = ? WHERE position = 4", [value])
-    assert "event 5 " in run("replay", "--verify", *flags, status=1).stderr
+    assert run_json("replay", "--verify", *flags, status=1)["verification"]["fault"]["seq"] == 5
