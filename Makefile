@@ -9,7 +9,7 @@ run: .venv/.installed
 test: .venv/.dev-installed
 	@# Tests start the command hundreds of times, also where Python is told to write no bytecode.
 	$(BIN)/python -m compileall -q services
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.dev-installed
 	$(BIN)/ruff check

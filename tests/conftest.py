@@ -1,5 +1,6 @@
 """Fixtures for tests that use a bus or the command line."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -11,10 +12,22 @@ from dataclasses import dataclass
 import pytest
 
 from muster.bus.connect import open_bus
+from muster.cli.main import COLLECTOR_THRESHOLDS
 from tests.broker import NoBroker, provide_broker
 
 PATIENCE = 120
 """Seconds after which a command is taken to hang. No test depends on how long one takes."""
+WAITING_ON_PROCESSES = ("cluster", "system", "chaos", "deploy", "dashboard", "cli", "engine")
+
+
+def pytest_collection_modifyitems(items):
+    """Long files go first, so that no worker is left with one at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in WAITING_ON_PROCESSES)
+
+
+def pytest_collection_finish():
+    gc.freeze()
+    gc.set_threshold(*COLLECTOR_THRESHOLDS)
 
 
 @pytest.hookimpl(wrapper=True)

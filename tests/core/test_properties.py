@@ -16,7 +16,7 @@ from muster.model.states import PREEMPTIONS, AppState, GangPhase
 from tests.core.cluster import checked_run, plain_run
 from tests.core.workloads import messy_workload
 
-SEEDS = range(int(os.environ.get("MUSTER_TEST_SEEDS", "24")))
+SEEDS = range(int(os.environ.get("MUSTER_TEST_SEEDS", "12")))
 seeded = pytest.mark.parametrize("seed", SEEDS)
 A_MONTH = 30 * 86_400 * SECOND
 

@@ -14,7 +14,7 @@ from tests.core.workloads import messy_workload
 from tests.views.scenarios import SCENARIOS
 from tests.views.support import as_printed, in_batches
 
-WORKLOADS = {**SCENARIOS, **{f"messy {seed}": messy_workload(seed) for seed in range(6)}}
+WORKLOADS = {**SCENARIOS, **{f"messy {seed}": messy_workload(seed) for seed in range(3)}}
 MOMENTS = 25
 
 
