@@ -1,18 +1,23 @@
-"""Avro single-object encoding with the schemas that Muster ships. Each is parsed when first used."""
+"""Avro single-object encoding with the schemas that Muster ships. Each is parsed when first used.
+
+fastavro is imported no sooner either, since most commands read only what `avro` can.
+"""
+
+from __future__ import annotations
 
 import functools
 import json
 from io import BytesIO
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import fastavro
 import msgspec
-from fastavro._read_py import schemaless_reader as _read_in_python
-from fastavro.types import Schema
 
 from muster.model.base import Record
 from muster.model.events import EVENT_TYPES
+
+if TYPE_CHECKING:
+    from fastavro.types import Schema
 
 MARKER = b"\xc3\x01"
 HEADER_BYTES = len(MARKER) + 8
@@ -35,7 +40,7 @@ class SchemaFile(NamedTuple):
     version: int
 
     @classmethod
-    def parse(cls, path: str) -> "SchemaFile":
+    def parse(cls, path: str) -> SchemaFile:
         stem, version, _ = path.split(".")
         return cls(stem, int(version.removeprefix("v")))
 
@@ -66,6 +71,8 @@ class Catalog:
         self._readers: dict[bytes, tuple[str, Schema, Schema | None]] = {}
 
     def encode(self, record: Record) -> bytes:
+        import fastavro
+
         name = type(record).__name__
         header, schema = self._writers.get(name) or self._load_writer(name)
         stream = BytesIO()
@@ -76,22 +83,24 @@ class Catalog:
 
     def header(self, name: str) -> bytes:
         """What a record of the newest version begins with."""
-        return (self._writers.get(name) or self._load_writer(name))[0]
+        return self._newest_headers.get(name) or self._headers[self._newest(name)]
 
     def name_of(self, payload: bytes) -> str:
         """The record that the header announces."""
-        header = payload[:HEADER_BYTES]
-        return (self._readers.get(header) or self._load_reader(header))[0]
+        return self._written_with(payload[:HEADER_BYTES]).record
 
     def decode(self, payload: bytes) -> tuple[str, Any]:
         """The record's name and its fields as plain data."""
+        import fastavro
+        from fastavro._read_py import schemaless_reader as read_in_python
+
         stream = BytesIO(payload)
         header = stream.read(HEADER_BYTES)
         name, written, newest = self._readers.get(header) or self._load_reader(header)
         # Some events hold records that contain themselves, and the compiled reader has no limit on its depth.
         may_be_deep = len(payload) > _SHALLOW_BYTES and name in EVENT_TYPES
         try:
-            fields = (_read_in_python if may_be_deep else fastavro.schemaless_reader)(stream, written, newest)
+            fields = (read_in_python if may_be_deep else fastavro.schemaless_reader)(stream, written, newest)
         except Exception as error:  # fastavro reports damage as whichever error it runs into.
             raise Undecodable(f"the Avro {name} is cut short or damaged") from error
         if extra := len(payload) - stream.tell():
@@ -103,17 +112,28 @@ class Catalog:
         index = json.loads((self._folder / INDEX).read_bytes())
         return {SchemaFile.parse(path): MARKER + bytes.fromhex(fingerprint) for path, fingerprint in index.items()}
 
+    @functools.cached_property
+    def _newest_headers(self) -> dict[str, bytes]:
+        return {file.record: header for file, header in sorted(self._headers.items())}
+
+    @functools.cached_property
+    def _files(self) -> dict[bytes, SchemaFile]:
+        return {header: file for file, header in sorted(self._headers.items())}
+
+    def _written_with(self, header: bytes) -> SchemaFile:
+        if header in self._files:
+            return self._files[header]
+        if len(header) < HEADER_BYTES or not header.startswith(MARKER):
+            raise Undecodable("the bytes do not begin with an Avro single-object header")
+        raise UnknownSchema(f"this version knows no Avro schema with the fingerprint {header[2:].hex()}")
+
     def _load_writer(self, name: str) -> tuple[bytes, Schema]:
         newest = self._newest(name)
         self._writers[name] = self._headers[newest], self._parse(newest)
         return self._writers[name]
 
     def _load_reader(self, header: bytes) -> tuple[str, Schema, Schema | None]:
-        if len(header) < HEADER_BYTES or not header.startswith(MARKER):
-            raise Undecodable("the bytes do not begin with an Avro single-object header")
-        written = max((file for file, known in self._headers.items() if known == header), default=None)
-        if written is None:
-            raise UnknownSchema(f"this version knows no Avro schema with the fingerprint {header[2:].hex()}")
+        written = self._written_with(header)
         newest = self._newest(written.record)
         self._readers[header] = written.record, self._parse(written), None if newest == written else self._parse(newest)
         return self._readers[header]
@@ -125,4 +145,6 @@ class Catalog:
         return max(versions)
 
     def _parse(self, file: SchemaFile) -> Schema:
+        import fastavro
+
         return fastavro.parse_schema(json.loads((self._folder / file.path).read_bytes()))

@@ -28,6 +28,7 @@ T = TypeVar("T")
 
 LAYOUT = 1
 LOCK_SECONDS = 30.0
+ROWS_PER_STATEMENT = 250
 # SQLite cannot wake another process, so readers look: often while records flow, seldom once they have stopped.
 SHORTEST_NAP = 0.002
 LONGEST_NAP = 0.1
@@ -255,8 +256,12 @@ def _next_epoch(db: sqlite3.Connection) -> int:
 def _insert(db: sqlite3.Connection, topic: Topic, records: Sequence[tuple[bytes | None, bytes]], now: int) -> int:
     """Returns the first one's offset."""
     first: int = db.execute("SELECT next FROM topics WHERE name = ?", (topic,)).fetchone()[0]
-    rows = ((offset, now, key, value) for offset, (key, value) in enumerate(records, first))
-    db.executemany(f'INSERT INTO "{topic}" VALUES (?, ?, ?, ?)', rows)
+    # A statement for each row would cost more, and wait for the interpreter's lock each time if another thread is busy.
+    for start in range(0, len(records), ROWS_PER_STATEMENT):
+        values: list[object] = []
+        for offset, (key, value) in enumerate(records[start : start + ROWS_PER_STATEMENT], first + start):
+            values += offset, now, key, value
+        db.execute(f'INSERT INTO "{topic}" VALUES {",".join(["(?,?,?,?)"] * (len(values) // 4))}', values)
     db.execute("UPDATE topics SET next = ? WHERE name = ?", (first + len(records), topic))
     return first
 

@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 
 CONFIGURATIONS = 8
 _LATEST_SECONDS = 1e12
-_TRANSACTION_EVENTS = 2_000
 _REASONS_TO_WARN_OF = 3
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
@@ -211,13 +210,14 @@ def _keep_log(
 
     async def write() -> None:
         async with open_bus(address, pool, prefix) as bus, write_new_log(bus) as log:
-            unwritten: list[Entry] = []
+            writing = None
             for entries in batches:
                 observe(entries)
-                unwritten += entries
-                if len(unwritten) >= _TRANSACTION_EVENTS:  # A commit for each step would spend the run on the disk.
-                    await log.commit(unwritten)
-                    unwritten = []
-            await log.commit(unwritten)
+                if writing:
+                    await writing
+                writing = asyncio.create_task(log.commit(entries))
+                await asyncio.sleep(0)  # Now the disk works while the next batch is decided.
+            if writing:
+                await writing
 
     asyncio.run(write())

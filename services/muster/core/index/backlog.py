@@ -60,7 +60,7 @@ class Backlog:
         app = ask.app
         filed = self._apps.get(app)
         if filed is None:
-            filed = self._apps[app] = Filed(ordering.app_key(app, ask.leaf), max(app.priorities))
+            filed = self._apps[app] = Filed(ask.leaf, ordering.app_key(app, ask.leaf), max(app.priorities))
         if cohort not in filed.asks:
             filed.asks[cohort] = []
             bisect.insort(cohort.apps, (filed.key, filed))
@@ -95,8 +95,11 @@ class Backlog:
         filed = self._apps.get(app)
         if filed is None:
             return
-        assert app.leaf
-        key, priority = ordering.app_key(app, app.leaf), max(app.priorities)
+        leaf, priority = app.leaf, max(app.priorities)
+        if leaf is filed.leaf and priority == filed.priority and leaf.spec.policy.sort != "fair":
+            return
+        assert leaf
+        filed.leaf, key = leaf, ordering.app_key(app, leaf)
         if (key, priority) == (filed.key, filed.priority):
             return
         for cohort in filed.asks:

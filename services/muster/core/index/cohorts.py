@@ -6,7 +6,8 @@ import heapq
 import itertools
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from muster.core.entities import Ask, Queue, Quota
 from muster.core.index.obstacles import Obstacle
@@ -30,7 +31,7 @@ class Preempts(IntEnum):
     """It is in a reservation, whose room is due the moment that its guarantee rises."""
 
 
-class Traits(NamedTuple):
+class Traits(Struct, frozen=True, cache_hash=True):
     leaf: Queue
     caps: tuple[Quota, ...]
     size: Size
@@ -109,6 +110,7 @@ def _could_preempt(state: State, ask: Ask) -> bool:
 class Filed:
     """An application's place in its cohorts, and its asks in each, oldest first."""
 
+    leaf: Queue
     key: Key
     priority: int
     asks: dict[Cohort, list[tuple[int, Ask]]] = field(default_factory=dict)

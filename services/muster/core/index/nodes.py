@@ -70,7 +70,7 @@ class NodeIndex:
     def update(self, node: Node, eased: bool) -> None:
         old = self.unkept.pop(node, None)
         if old:
-            del self._order[bisect.bisect_left(self._order, old)]
+            del self._order[0 if self._order[0] is old else bisect.bisect_left(self._order, old)]
         else:
             self.kept.pop(node, None)
         memory = len(self.slots) + 64
@@ -107,6 +107,9 @@ class NodeIndex:
         return self._search((size, rule), size, first[:2], rule, seen)
 
     def _search(self, key: Hashable, size: Size, start: tuple[float, str], rule: Rule | None, seen: int) -> Slot | None:
+        order = self._order
+        if rule is None and order and order[0].room.fits(size):
+            return order[0]  # So it goes for as long as a cluster has room.
         cursor, mark, seen_before = self._cursors.get(key, (start, -1, seen))
         improved = self._improved.since(mark)
         if improved is None or seen != seen_before:
@@ -117,7 +120,6 @@ class NodeIndex:
             for slot in improved:
                 if slot[:2] < cursor and slot.room.fits(size):
                     cursor = slot[:2]
-        order = self._order
         for position in range(bisect.bisect_left(order, cursor), len(order)):
             if (slot := order[position]).room.fits(size) and (rule is None or self.counts.allows(rule, slot.node)):
                 self._cursors[key] = (slot[:2], self._improved.end, seen)

@@ -6,7 +6,8 @@ that may have made it untrue. Lifting too often only costs time; lifting too sel
 
 from collections.abc import Callable, Hashable
 from enum import Enum, auto
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from muster.core.entities import Quota
 from muster.core.policies.constraints import Topic
@@ -33,7 +34,7 @@ Cause = Until | Quota | Where | Topic
 """What lifts an obstacle: a quota that eases, room on a node with certain attributes, or a change of tags."""
 
 
-class Obstacle(NamedTuple):
+class Obstacle(Struct, frozen=True, cache_hash=True):
     until: Cause
     size: Size | None = None
     detail: Hashable = None

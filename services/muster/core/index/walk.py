@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from muster.core.entities import Queue
 from muster.core.index.cohorts import Cohort, Cohorts
-from muster.core.index.obstacles import Obstacle, Obstacles
+from muster.core.index.obstacles import UNTRIED, Obstacle, Obstacles
 from muster.core.policies import ordering
 from muster.core.policies.ordering import Key
 from muster.core.state import State
@@ -47,11 +47,11 @@ class Walk:
     def first(self) -> Cohort | None:
         """The first cohort in the walk that is not known to be stuck."""
         lifted, branch = self.obstacles.lifted, self._root
-        if branch.obstacles.keys().isdisjoint(lifted):
+        if UNTRIED not in branch.obstacles and branch.obstacles.keys().isdisjoint(lifted):
             return None
         while branch.children:
             for _, child in branch.children:
-                if not child.obstacles.keys().isdisjoint(lifted):
+                if UNTRIED in child.obstacles or not child.obstacles.keys().isdisjoint(lifted):
                     break
             branch = child
         state = self._state
@@ -120,7 +120,7 @@ class Walk:
         while parent := branch.parent:
             queue, siblings = branch.queue, parent.children
             if branch.key:
-                del siblings[bisect.bisect_left(siblings, (branch.key,))]
+                del siblings[0 if siblings[0][1] is branch else bisect.bisect_left(siblings, (branch.key,))]
             if queue.priorities or branch.children:
                 policy = queue.spec.policy
                 priority = self._highest_priority(branch) if branch.children else max(queue.priorities)
