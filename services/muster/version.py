@@ -1,4 +1,4 @@
 """The release, and the format of the log that it writes."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 LOG_FORMAT = 1
