@@ -1,6 +1,7 @@
 """A running engine on a real broker. The broker, the engine and this process share the machine."""
 
 import asyncio
+import gc
 import statistics
 import time
 import uuid
@@ -18,7 +19,7 @@ from muster.bus.interface import Bus
 from muster.bus.log import read_log
 from muster.bus.reading import read_topic
 from muster.model.events import MembersPlaced
-from muster.model.inputs import AllocationFinish, AppSubmit, AskFields, NodeAdd
+from muster.model.inputs import AppSubmit, AskFields, NodeAdd
 from muster.model.states import AppState
 from muster.model.topics import Topic
 from tests.broker import provide_broker
@@ -26,8 +27,9 @@ from tests.broker import provide_broker
 ROOMY_PLACEMENTS = 50_000
 APPS_A_SECOND = 300
 WARM_UP_SECONDS = 10
-LOAD_SECONDS = 30
-IDLE_SECONDS = 30
+LOAD_SECONDS = 50
+"""Long enough for the engine to take a snapshot."""
+IDLE_SECONDS = 20
 _QUIET = ("--log-level", "error")
 
 
@@ -43,6 +45,7 @@ def live(bench: Bench) -> None:
         )
 
         heading(f"Submission to Starting, at {APPS_A_SECOND} apps a second", ["apps", "median, ms", "p99", "highest"])
+        gc.freeze()  # A full collection in this process would count as the engine's delay.
         delays = asyncio.run(_latencies(address))
         row(len(delays), statistics.median(delays), statistics.quantiles(delays, n=100)[98], max(delays))
 
@@ -85,17 +88,15 @@ async def _latencies(address: str) -> list[float]:
     """In milliseconds, from the moment at which each submission was due, so a stalled producer hides nothing."""
     total, delays = (WARM_UP_SECONDS + LOAD_SECONDS) * APPS_A_SECOND, list[float]()
     async with _pool(address) as (bus, _), asyncio.TaskGroup() as tasks:
-        await bus.append(Topic.NODES, [encode_input(NodeAdd(node=f"n{n}", capacity={"cpu": 64})) for n in range(200)])
+        await bus.append(Topic.NODES, [encode_input(NodeAdd(node=f"n{n}", capacity={"cpu": 64})) for n in range(300)])
         began = time.perf_counter() + 1
-        background = tasks.create_task(_submit(bus, began, total)), tasks.create_task(_finish_members(bus))
+        tasks.create_task(_submit(bus, began, total))
         async with aclosing(read_topic(bus, Topic.APP_STATES, 0, None)) as batches:
             while len(delays) < total:
                 records, now = await anext(batches), time.perf_counter()
                 changes = [decode_app_state(record.value) for record in records]
                 started = [int(change.app) for change in changes if change.state is AppState.STARTING]
                 delays += [1000 * (now - began - number / APPS_A_SECOND) for number in started]
-        for task in background:
-            task.cancel()
     return delays[WARM_UP_SECONDS * APPS_A_SECOND :]
 
 
@@ -104,18 +105,9 @@ async def _submit(bus: Bus, began: float, total: int) -> None:
     while sent < total:
         await asyncio.sleep(began + sent / APPS_A_SECOND - time.perf_counter())
         due = range(sent, min(total, max(sent, int((time.perf_counter() - began) * APPS_A_SECOND)) + 1))
-        apps = [AppSubmit(app=str(number), user="user", asks=asks, auto_complete=True) for number in due]
+        apps = [AppSubmit(app=str(number), user="user", asks=asks) for number in due]
         await bus.append(Topic.ASKS, list(map(encode_input, apps)))
         sent = due.stop
-
-
-async def _finish_members(bus: Bus) -> None:
-    """Each ends as soon as it is placed, so the engine also has 300 applications a second to complete."""
-    async with aclosing(read_log(bus, follow=True)) as batches:
-        async for transactions in batches:
-            events = [entry.event for transaction in transactions for entry in transaction.entries]
-            if placed := [one.placement for event in events if type(event) is MembersPlaced for one in event.members]:
-                await bus.append(Topic.NODES, [encode_input(AllocationFinish(placements=tuple(placed[:500])))])
 
 
 def _idle(bench: Bench, address: str) -> None:

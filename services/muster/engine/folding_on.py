@@ -19,7 +19,7 @@ from muster.engine.folded import FOLD_VERSION, Folded
 from muster.engine.snapshots import Snapshot
 from muster.model.base import MusterError
 
-NICENESS = 10
+NICENESS = 19
 _LENGTH_BYTES = 4
 
 
@@ -36,8 +36,9 @@ def fold_on(base: Snapshot | None, records: Iterable[Stored], now: int) -> Snaps
 
 async def fold_on_apart(base: Snapshot | None, batches: AsyncIterable[list[Stored]], now: int) -> Snapshot:
     pipe = asyncio.subprocess.PIPE
+    # Its own group keeps Ctrl-C away. In its own session, Linux would give it a full share however nice it is.
     child = await asyncio.create_subprocess_exec(
-        sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+        sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, stderr=pipe, process_group=0
     )
     try:
         assert child.stdin

@@ -22,6 +22,8 @@ CONNECT_SECONDS = 10.0
 REQUEST_SECONDS = 30.0
 STOP_SECONDS = 2.0
 RETRY_MS = 20
+FETCH_BYTES = 128 * 1024
+"""A fetch is unpacked in one go, while all else on the event loop waits. A longer batch still comes whole."""
 BATCH_BYTES = 900_000
 
 # aiokafka logs every failed attempt. What matters reaches the user once, as a BusError.
@@ -95,6 +97,7 @@ class Cluster:
             isolation_level=isolation,
             enable_auto_commit=False,
             auto_offset_reset="none",
+            max_partition_fetch_bytes=FETCH_BYTES,
             retry_backoff_ms=RETRY_MS,
             # A fetch returns as soon as there is a record. These two only set how often an idle consumer stirs.
             fetch_max_wait_ms=500,
