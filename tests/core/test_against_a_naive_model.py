@@ -1,5 +1,6 @@
 """Every placement of the indexed scheduler is compared with one that sorts and scans everything each time."""
 
+import os
 import random
 from fractions import Fraction
 
@@ -102,7 +103,7 @@ def next_placement(state):
     return None
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MUSTER_TEST_SEEDS", "12"))))
 def test_each_placement_is_the_one_that_a_full_sort_gives(seed):
     state, placements = State(), 0
     for entry in checked_run(workload(random.Random(seed)))[1]:

@@ -56,15 +56,23 @@ def copy_of_the_sources(folder):
     return folder
 
 
+@pytest.fixture(scope="module")
+def venv(tmp_path_factory):
+    """Shared, so that Muster's dependencies are installed once."""
+    folder = tmp_path_factory.mktemp("venv")
+    call(sys.executable, "-m", "venv", folder, cwd=folder)
+    return folder
+
+
 @pytest.mark.parametrize("package", [wheel, git_url])
-def test_an_installed_muster_simulates_and_runs_the_demo(package, tmp_path):
+def test_an_installed_muster_simulates_and_runs_the_demo(package, venv, tmp_path):
     env = {name: value for name, value in os.environ.items() if not name.startswith(("MUSTER_", "PYTHON", "GIT_"))}
     env["XDG_DATA_HOME"] = str(tmp_path / "data")
     source = copy_of_the_sources(tmp_path / "source")
-    call(sys.executable, "-m", "venv", "venv", cwd=tmp_path, env=env)
-    call(tmp_path / "venv/bin/pip", "install", "--no-compile", package(source), cwd=tmp_path, env=env)
+    call(venv / "bin/pip", "uninstall", "--yes", "muster-scheduler", cwd=tmp_path, env=env)
+    call(venv / "bin/pip", "install", "--no-compile", package(source), cwd=tmp_path, env=env)
     shutil.rmtree(source)
-    muster = tmp_path / "venv/bin/muster"
+    muster = venv / "bin/muster"
 
     (tmp_path / "hello.jsonl").write_text("\n".join(map(json.dumps, SCENARIO)))
     outcome = json.loads(call(muster, "simulate", "hello.jsonl", "--until", "5", "--json", cwd=tmp_path, env=env))
