@@ -121,5 +121,5 @@ FEATURES = {
     "user limits": Workload(user_share=0.1),
     "preemption": _SMALL._replace(adapt=_reclaiming, until=2 * RECLAIM_AT),
 }
-LARGE = Workload(nodes=10_000, cores=17, gibibytes=67, leaves=1000, apps=45_000)
+LARGE = Workload(nodes=10_000, cores=17, gibibytes=67, leaves=1000, apps=46_000)
 """Over a million members are still pending when the cluster is full."""

@@ -171,6 +171,11 @@ def forget_if_over(state: State, app: App) -> None:
     del state.apps[app.name], state.submissions[app.submission]
     for ask in app.all_asks:
         del state.asks[ask.id]
+        ask.awaits = []
+    # Without its cycles it is freed at once. The collector would get to a long-lived one only days later.
+    app.asks = {}
+    if app.gang:
+        app.gang.groups = {}
     if app.leaf:
         del app.leaf.apps[app.submission]
     if app.booking:
