@@ -15,11 +15,14 @@ import sys
 import tempfile
 import time
 import uuid
+from collections.abc import Iterable
 from contextlib import ExitStack, aclosing
 from pathlib import Path
+from typing import Any
 
 from muster.bus.codec import decode_app_state, decode_envelope
 from muster.bus.connect import open_bus
+from muster.bus.interface import Bus
 from muster.bus.reading import read_last, read_topic
 from muster.bus.tasks import stop
 from muster.engine.service import Engine
@@ -28,27 +31,29 @@ from muster.model.topics import Topic
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.broker import provide_broker
 
+Fields = dict[str, Any]
+
 MEMBERS_PER_APP = 10
 MEMBERS_PER_NODE = 20
 JOBS_PER_ROUND = 500
 EVENTS_PER_LIVE_APP = 6
 
 
-def job(name, count=1):
+def job(name: str, count: int = 1) -> Fields:
     asks = [{"ask": "main", "resources": {"vcore": 1}, "count": count}]
     return {"type": "app.submit", "id": name, "app": name, "user": "ada", "autoComplete": True, "asks": asks}
 
 
-async def send(bus, topic, inputs):
+async def send(bus: Bus, topic: Topic, inputs: Iterable[Fields]) -> None:
     await bus.append(topic, [json.dumps(input).encode() for input in inputs])
 
 
-async def log_length(bus):
+async def log_length(bus: Bus) -> int:
     last = await read_last(bus, Topic.EVENTS)
     return decode_envelope(last.value).seq if last else 0
 
 
-async def placed(bus, jobs):
+async def placed(bus: Bus, jobs: list[Fields]) -> None:
     """Submits them, and returns once the last has its members."""
     _, start = await bus.bounds(Topic.APP_STATES)
     await send(bus, Topic.ASKS, jobs)
@@ -59,7 +64,7 @@ async def placed(bus, jobs):
                 return
 
 
-async def fill(bus, events, members):
+async def fill(bus: Bus, events: int, members: int) -> None:
     nodes = (members + 2 * JOBS_PER_ROUND) // MEMBERS_PER_NODE + 1
     capacity = {"vcore": MEMBERS_PER_NODE}
     await send(bus, Topic.NODES, ({"type": "node.add", "node": f"n{n}", "capacity": capacity} for n in range(nodes)))
@@ -75,25 +80,25 @@ async def fill(bus, events, members):
 
 
 class Replica:
-    def __init__(self, stack, flags, snapshot_every=0):
+    def __init__(self, stack: ExitStack, flags: list[str], snapshot_every: int = 0) -> None:
         self._log = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "log"
         command = [sys.executable, "-m", "muster", "engine", *flags, "--snapshot-every", str(snapshot_every)]
         self.process = stack.enter_context(subprocess.Popen(command, stderr=stack.enter_context(self._log.open("w"))))
         stack.callback(self.process.kill)
 
-    async def says(self, words):
+    async def says(self, words: str) -> str:
         while not (lines := [line for line in self._log.read_text().splitlines() if words in line]):
             if self.process.poll() is not None:
                 sys.exit(f"An engine has stopped:\n{self._log.read_text()}")
             await asyncio.sleep(0.05)
         return lines[0]
 
-    def leave(self):
+    def leave(self) -> None:
         self.process.terminate()
         self.process.wait()
 
 
-async def time_until_deciding(bus, figure, ending=None):
+async def time_until_deciding(bus: Bus, figure: str, ending: Replica | None = None) -> None:
     """An owner that is `ending` must be gone before the job is sent, or it might place the job itself."""
     began = time.monotonic()
     if ending:
@@ -102,7 +107,7 @@ async def time_until_deciding(bus, figure, ending=None):
     print(f"{figure}: {time.monotonic() - began:.1f} s", flush=True)
 
 
-async def measure(stack, address, events, members):
+async def measure(stack: ExitStack, address: str, events: int, members: int) -> None:
     prefix = f"failover-{uuid.uuid4().hex[:8]}"
     flags = ["--bus", address, "--prefix", prefix]
     async with open_bus(address, "default", prefix) as bus:
@@ -127,7 +132,7 @@ async def measure(stack, address, events, members):
         owner.leave()
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--events", type=int, default=1_000_000)
     parser.add_argument("--members", type=int, default=50_000)
