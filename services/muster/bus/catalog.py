@@ -83,7 +83,7 @@ class Catalog:
 
     def header(self, name: str) -> bytes:
         """What a record of the newest version begins with."""
-        return self._newest_headers.get(name) or self._headers[self._newest(name)]
+        return self._headers[self._newest(name)]
 
     def name_of(self, payload: bytes) -> str:
         """The record that the header announces."""
@@ -113,8 +113,8 @@ class Catalog:
         return {SchemaFile.parse(path): MARKER + bytes.fromhex(fingerprint) for path, fingerprint in index.items()}
 
     @functools.cached_property
-    def _newest_headers(self) -> dict[str, bytes]:
-        return {file.record: header for file, header in sorted(self._headers.items())}
+    def _newest_files(self) -> dict[str, SchemaFile]:
+        return {file.record: file for file in sorted(self._headers)}
 
     @functools.cached_property
     def _files(self) -> dict[bytes, SchemaFile]:
@@ -139,10 +139,9 @@ class Catalog:
         return self._readers[header]
 
     def _newest(self, name: str) -> SchemaFile:
-        versions = [file for file in self._headers if file.record == name]
-        if not versions:
+        if name not in self._newest_files:
             raise UnknownSchema(f"{name} has no schema in {self._folder}: run `make schemas`")
-        return max(versions)
+        return self._newest_files[name]
 
     def _parse(self, file: SchemaFile) -> Schema:
         import fastavro

@@ -4,10 +4,10 @@ import click
 
 from muster.bridge.reconciler import Timeouts
 from muster.bridge.service import run_bridge
-from muster.bus.election import SESSION_SECONDS
 from muster.bus.site import Site
 from muster.bus.tasks import first_of
 from muster.bus.waiting import open_when_up
+from muster.cli.election_options import session_option
 from muster.cli.mqtt_options import mqtt_options
 from muster.cli.options import Number, bus_options, option
 from muster.cli.service_options import Monitoring, run_service, service_options
@@ -35,14 +35,7 @@ from muster.model.topics import Topic
     metavar="SECONDS",
     help="How long a node that joins from now on has to confirm a start or a stop.",
 )
-@option(
-    "--session-timeout",
-    type=Number(1, 1800),
-    default=SESSION_SECONDS,
-    show_default=True,
-    metavar="SECONDS",
-    help="The silence after which a replica is replaced.",
-)
+@session_option
 @service_options
 def bridge(
     bus: str,

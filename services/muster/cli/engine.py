@@ -5,9 +5,9 @@ from functools import partial
 import click
 from click.core import ParameterSource
 
-from muster.bus.election import SESSION_SECONDS
 from muster.bus.site import Site
-from muster.cli.options import Number, bus_option, option, prefix_option
+from muster.cli.election_options import session_option
+from muster.cli.options import bus_option, option, prefix_option
 from muster.cli.service_options import Monitoring, run_service, service_options
 from muster.engine.replica import drain_pools, run_replica
 from muster.engine.service import Engine
@@ -29,14 +29,7 @@ from muster.engine.snapshotter import SNAPSHOT_EVERY
 @bus_option
 @option("--drain", is_flag=True, help="Take over at once, answer the inputs that are waiting, settle, and exit.")
 @option("--json-outputs", is_flag=True, help="Write app-states and answers as JSON instead of Avro.")
-@option(
-    "--session-timeout",
-    type=Number(1, 1800),
-    default=SESSION_SECONDS,
-    show_default=True,
-    metavar="SECONDS",
-    help="The silence after which a replica is replaced.",
-)
+@session_option
 @option(
     "--snapshot-every",
     type=click.IntRange(0),
