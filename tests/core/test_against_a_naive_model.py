@@ -5,6 +5,7 @@ import random
 from fractions import Fraction
 
 import pytest
+from msgspec.structs import replace
 
 from muster.core.fold import apply
 from muster.core.state import State
@@ -112,8 +113,11 @@ def test_each_placement_is_the_one_that_a_full_sort_gives(seed):
                 assert (entry.event.ask_id, member.node) == next_placement(state)
                 apply(
                     state,
-                    entry._replace(
-                        event=events.MembersPlaced(**state.asks[entry.event.ask_id].ref, members=[member], ends_by=None)
+                    replace(
+                        entry,
+                        event=events.MembersPlaced(
+                            **state.asks[entry.event.ask_id].ref, members=[member], ends_by=None
+                        ),
                     ),
                 )
                 placements += 1

@@ -1,6 +1,7 @@
 from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 
 from muster.core.fold import apply
 from muster.core.state import State
@@ -221,7 +222,7 @@ def check_every_placement(seed):
             if ask.where and member.replaces is None:
                 assert all(holds(state, term, ask, state.nodes[member.node]) for term in ask.where.terms), entry
                 checked += 1
-            apply(state, entry._replace(event=events.MembersPlaced(**ask.ref, members=[member], ends_by=event.ends_by)))
+            apply(state, replace(entry, event=events.MembersPlaced(**ask.ref, members=[member], ends_by=event.ends_by)))
     return checked
 
 

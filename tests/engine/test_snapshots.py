@@ -62,7 +62,7 @@ def assert_alike(copy, original):
 
 
 def as_bytes(entries):
-    return [(seq, time, cause, encode_event(event)) for seq, time, cause, event in entries]
+    return [(entry.seq, entry.time, entry.cause, encode_event(entry.event)) for entry in entries]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

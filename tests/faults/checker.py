@@ -102,5 +102,5 @@ def views_equal_the_log(broker, path):
     views, outcome, state, entries = ViewsFile(path), Outcome(), State(), Log(broker).entries
     asyncio.run(run_projector(MemoryBus(broker), views.url, drain=True))
     fold(state, entries)
-    outcome.observe_all(entries)
+    outcome.observe(entries)
     assert views.outcome() == as_printed(outcome.render(state)), "the views are not the log's"

@@ -116,7 +116,7 @@ def sum_over_events(entries, by, since, until):
                 charges[groups.get(by, attributes[host].get(key)), placement, ask_id] += span
         return to
 
-    for _, now, _, event in entries:
+    for now, event in ((entry.time, entry.event) for entry in entries):
         clock = advance(now)
         match event:
             case events.NodeAdded() | events.NodeUpdated():

@@ -53,13 +53,13 @@ def rehearse(state: State, pool: str, config: str, now: int) -> Row:
         "aboveMax": [] if answer.refusal else list(_above_max(state)),
         "reservations": [
             {"reservation": event.reservation, "state": str(event.state), "reason": event.reason}
-            for *_, event in entries
-            if isinstance(event, events.ReservationStateChanged)
+            for entry in entries
+            if isinstance(event := entry.event, events.ReservationStateChanged)
         ],
         "ended": [
             {"app": event.app, "state": str(event.state), "reason": event.reason}
-            for *_, event in entries
-            if isinstance(event, events.AppStateChanged) and event.result
+            for entry in entries
+            if isinstance(event := entry.event, events.AppStateChanged) and event.result
         ],
     }
     # An ask that has found no victim searches again a few seconds after a change, and that is the file's doing too.
@@ -127,8 +127,8 @@ def _new_reasons(state: State, before: Mapping[int, WaitReason]) -> Iterator[Row
 
 def _placements(entries: list[Entry]) -> list[Row]:
     nodes: dict[tuple[str, str, bool], list[str]] = {}
-    for *_, event in entries:
-        if isinstance(event, events.MembersPlaced):
+    for entry in entries:
+        if isinstance(event := entry.event, events.MembersPlaced):
             nodes.setdefault((event.app, event.ask, event.placeholder), []).extend(m.node for m in event.members)
     return [
         {"app": app, "ask": ask, "placeholder": placeholder, "members": len(used), "nodes": sorted(set(used))}
@@ -138,8 +138,10 @@ def _placements(entries: list[Entry]) -> list[Row]:
 
 def _preemptions(entries: list[Entry]) -> list[Row]:
     victims: Counter[tuple[str, str, str | None, str]] = Counter()
-    for *_, event in entries:
-        if isinstance(event, events.MembersStopping | events.MembersReleased) and (cause := event.preemption):
+    for entry in entries:
+        if isinstance(event := entry.event, events.MembersStopping | events.MembersReleased) and (
+            cause := event.preemption
+        ):
             victims[event.app, event.ask, cause.app, cause.asker.queue] += len(event.placements)
     return [
         {"app": app, "ask": ask, "members": members, "forApp": asker, "forQueue": queue}

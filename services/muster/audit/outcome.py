@@ -38,15 +38,11 @@ class Outcome:
             **dict.fromkeys((ReservationBooked, ReservationRefused, ReservationStateChanged), self._reserved),
         }
 
-    def observe(self, entry: Entry) -> None:
-        if observer := self._observers.get(type(entry.event)):
-            observer(entry.time, entry.event)
-
-    def observe_all(self, entries: Iterable[Entry]) -> None:
+    def observe(self, entries: Iterable[Entry]) -> None:
         observers = self._observers
-        for _, time, _, event in entries:
-            if type(event) in observers:
-                observers[type(event)](time, event)
+        for entry in entries:
+            if (kind := type(entry.event)) in observers:
+                observers[kind](entry.time, entry.event)
 
     def _changed(self, time: int, event: AppStateChanged) -> None:
         self._latest[event.app] = event

@@ -97,11 +97,12 @@ def encode_outputs(entries: Iterable[Entry], as_json: bool = False) -> list[Outg
     """What these entries put on app-states and answers."""
     encode = msgspec.json.encode if as_json else _encode
     outputs = []
-    for seq, time, _, event in entries:
+    for entry in entries:
+        event = entry.event
         if type(event) is AppStateChanged:
-            outputs.append(Outgoing(Topic.APP_STATES, event.app.encode(), encode(_app_state(seq, time, event))))
+            outputs.append(Outgoing(Topic.APP_STATES, event.app.encode(), encode(_app_state(entry, event))))
         elif type(event) is InputAnswered and event.id is not None:
-            outputs.append(Outgoing(Topic.ANSWERS, event.id.encode(), encode(_answer(seq, time, event.id, event))))
+            outputs.append(Outgoing(Topic.ANSWERS, event.id.encode(), encode(_answer(entry, event.id, event))))
     return outputs
 
 
@@ -157,12 +158,12 @@ def _decode_with_fastavro(payload: bytes, kind: type[R]) -> R:
         raise Undecodable(f"the record is no {kind.__name__} that this version knows: {error}") from error
 
 
-def _app_state(seq: int, time: int, change: AppStateChanged) -> AppStateRecord:
+def _app_state(entry: Entry, change: AppStateChanged) -> AppStateRecord:
     return AppStateRecord(
         app=change.app,
         submission=change.submission,
-        seq=seq,
-        time=time,
+        seq=entry.seq,
+        time=entry.time,
         state=change.state,
         previous=change.previous,
         reason=change.reason,
@@ -175,11 +176,11 @@ def _app_state(seq: int, time: int, change: AppStateChanged) -> AppStateRecord:
     )
 
 
-def _answer(seq: int, time: int, id: str, answered: InputAnswered) -> AnswerRecord:
+def _answer(entry: Entry, id: str, answered: InputAnswered) -> AnswerRecord:
     return AnswerRecord(
         id=id,
-        seq=seq,
-        time=time,
+        seq=entry.seq,
+        time=entry.time,
         topic=answered.topic,
         offset=answered.offset,
         type=answered.type,

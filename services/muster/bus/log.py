@@ -10,7 +10,7 @@ from muster.bus.codec import decode_event, encode_chain, encode_outputs, envelop
 from muster.bus.interface import Bus, Outgoing, Stored, Writer
 from muster.bus.reading import read_last, read_topic
 from muster.model.base import MusterError
-from muster.model.events import EngineStarted, Entry, make_entry
+from muster.model.events import EngineStarted, Entry
 from muster.model.topics import Topic
 from muster.version import LOG_FORMAT
 
@@ -88,7 +88,7 @@ class LogScanner:
                 "the record before it has been altered, or is of another log"
             )
         self.head = sha256(record.value).digest()
-        self.tail.append(make_entry((seq, time, cause, event)))
+        self.tail.append(Entry(seq, time, cause, event))
         if not last:
             return None
         entries = self.tail[self._voided :]

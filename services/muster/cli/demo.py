@@ -111,7 +111,8 @@ def _news(entries: Sequence[Entry]) -> list[News]:
     """One line for each change of state, and one for all the members that make way for the same application."""
     lines: dict[object, News] = {}
     victims: dict[object, int] = {}
-    for seq, when, _, event in entries:
+    for entry in entries:
+        seq, when, event = entry.seq, entry.time, entry.event
         if isinstance(event, AppStateChanged) and event.state not in (AppState.NEW, AppState.WAITING):
             ending = f": {event.result}" if event.result else ""
             lines[seq] = News(printable(f"{_clock(when)}  {event.app} is {event.state}{ending}"))

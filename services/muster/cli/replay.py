@@ -71,7 +71,7 @@ async def _show(log: Log, until: Until, as_json: bool) -> None:
         async with log.read("Replaying") as (bus, advance), aclosing(read_entries(bus, until, advance)) as batches:
             async for entries in batches:
                 fold(state, entries)
-                outcome.observe_all(entries)
+                outcome.observe(entries)
                 if not as_json:
                     setbacks.observe(entries)
         if not state.seq:

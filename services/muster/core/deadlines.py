@@ -29,3 +29,13 @@ class Deadlines(Generic[Key]):
                 return first
             heapq.heappop(self._heap)
         return None
+
+    def take_due(self, now: int) -> list[Key]:
+        """Drop those that have come, and give them in order."""
+        due, heap = [], self._heap
+        while heap and heap[0][0] <= now:
+            time, key = heapq.heappop(heap)
+            if self.times.get(key) == time:
+                del self.times[key]
+                due.append(key)
+        return due

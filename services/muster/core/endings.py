@@ -1,13 +1,13 @@
 """What follows when members end: retries, a gang's restart, cancelled dependents, and the application's own end."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from muster.core import releasing
 from muster.core.entities import App, Ask, Member
 from muster.core.lifecycle import transition
 from muster.core.policies import gang_restart, queue_tree
 from muster.core.state import Events, State
+from muster.model.base import Value
 from muster.model.details import Preemption
 from muster.model.events import MembersReleased
 from muster.model.states import AppState, EndReason, Fate, GangPhase
@@ -15,7 +15,7 @@ from muster.model.states import AppState, EndReason, Fate, GangPhase
 _RETRIED = frozenset({EndReason.FINISHED, *gang_restart.NO_FAULT_OF_ITS_OWN})
 
 
-class Exit(NamedTuple):
+class Exit(Value, frozen=True):
     """What a node reported, if it did."""
 
     code: int | None = None
@@ -23,7 +23,7 @@ class Exit(NamedTuple):
 
     @property
     def clean(self) -> bool:
-        return self == (0, "exited")
+        return self.code == 0 and self.cause == "exited"
 
 
 def evict(state: State, members: Iterable[Member], reason: EndReason, preemption: Preemption | None = None) -> Events:

@@ -1,6 +1,6 @@
 """The ways in which members leave: withdrawn while pending, told to stop, and released. Nothing here looks further."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import TypeVar
 
 from muster.core.entities import App, Ask, Keep, Member
@@ -19,14 +19,15 @@ def chunks(items: list[Item], size: int = MEMBERS_PER_EVENT) -> list[list[Item]]
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def by_ask(members: Iterable[Member]) -> Iterator[tuple[Ask, list[Member]]]:
+def by_ask(members: Iterable[Member]) -> Iterable[tuple[Ask, list[Member]]]:
     """Members in groups that one event can carry."""
     groups: dict[Ask, list[Member]] = {}
     for member in members:
         groups.setdefault(member.ask, []).append(member)
-    for ask, group in groups.items():
-        for chunk in chunks(group):
-            yield ask, chunk
+    for group in groups.values():
+        if len(group) > MEMBERS_PER_EVENT:
+            return [(ask, chunk) for ask, group in groups.items() for chunk in chunks(group)]
+    return groups.items()
 
 
 def end_keeps(keeps: Iterable[Keep], reason: str) -> Events:

@@ -3,12 +3,15 @@
 from typing import ClassVar, Self
 from weakref import WeakValueDictionary
 
+from msgspec import Struct
+
 from muster.model.quantities import DEVICE, GPU, Amounts, short_of
 
 
 class Size(dict[str, int]):
     """Amounts that never change. Equal sizes are one object, so a size is a cheap key for what they share."""
 
+    __slots__ = ("__weakref__",)
     __hash__ = object.__hash__  # type: ignore[assignment]
     _interned: ClassVar[WeakValueDictionary[tuple[tuple[str, int], ...], "Size"]] = WeakValueDictionary()
 
@@ -22,14 +25,11 @@ class Size(dict[str, int]):
         return short_of(self, size) is None
 
 
-class Room:
+class Room(Struct, gc=False):
     """What is free on a node: an amount per type, and thousandths per GPU. On a shrunken node it can be negative."""
 
-    __slots__ = ("amounts", "devices")
-
-    def __init__(self, amounts: Amounts, devices: list[int]) -> None:
-        self.amounts = amounts
-        self.devices = devices
+    amounts: Amounts
+    devices: list[int]
 
     @classmethod
     def empty_node(cls, capacity: Amounts) -> Self:

@@ -8,7 +8,7 @@ from muster.core.index.indexes import Indexes
 from muster.core.scheduling import Pass
 from muster.core.state import Events, State
 from muster.model.config import default_config
-from muster.model.events import EngineStarted, Entry, Event, InputLossAccepted, MembersPlaced, TimerFired, make_entry
+from muster.model.events import EngineStarted, Entry, Event, InputLossAccepted, MembersPlaced, TimerFired
 from muster.model.limits import MEMBERS_PER_EVENT
 from muster.model.refusals import Delivery
 from muster.model.states import TimerKind
@@ -22,7 +22,8 @@ class Scheduler:
         self.state = state
         self._pool = pool
         self._indexes: Indexes | None = None
-        self._entries: list[Entry] = []
+        self.entries: list[Entry] = []
+        """Decided, and not yet taken."""
 
     @property
     def settled(self) -> bool:
@@ -45,16 +46,13 @@ class Scheduler:
             if not self.state.queues:
                 yield from reload.configure(self.state, default_config())
 
-        self._advance(now)
-        self._record(started())
+        self._record(now, started())
 
     def accept_loss(self, now: int, loss: InputLossAccepted) -> None:
-        self._advance(now)
-        self._record([loss])
+        self._record(now, [loss])
 
     def answer(self, now: int, delivery: Delivery) -> None:
-        self._advance(now)
-        self._record(answering.answer(self.state, delivery, self._pool))
+        self._record(now, answering.answer(self.state, delivery, self._pool))
 
     def fire_timers(self, now: int, horizon: int | None = None) -> None:
         """Fire what is due. A `horizon` holds back timers that inputs not yet read might have cancelled."""
@@ -69,12 +67,12 @@ class Scheduler:
         state = self.state
         if state.settled:
             return
-        self._advance(now)
+        now = state.time = max(now, state.time)
         if self._indexes is None or state.changes.configuration:
-            self._indexes = Indexes(state, state.time)
+            self._indexes = Indexes(state, now)
         else:
-            self._indexes.advance(state.time)
-        self._record(Pass(self._indexes).run())
+            self._indexes.advance(now)
+        self._record(now, Pass(self._indexes).run())
 
     def next_deadline(self) -> int | None:
         state = self.state
@@ -83,13 +81,8 @@ class Scheduler:
         return _earlier(state.timers.first(), self._next_recheck())
 
     def take(self) -> list[Entry]:
-        entries, self._entries = self._entries, []
+        entries, self.entries = self.entries, []
         return entries
-
-    def _advance(self, now: int) -> None:
-        # Decisions read the time before their first event is folded, and that event carries this same time.
-        if now > self.state.time:
-            self.state.time = now
 
     def _next_recheck(self) -> int | None:
         state = self.state
@@ -104,24 +97,26 @@ class Scheduler:
             yield TimerFired(kind=kind, subject=subject, deadline=deadline)
             yield from timers.fire(self.state, kind, subject)
 
-        self._advance(now)
-        self._record(fired())
+        self._record(now, fired())
 
-    def _record(self, events: Iterable[Event]) -> None:
+    def _record(self, now: int, events: Iterable[Event]) -> None:
         """Fold each event as it is yielded. A run of placements of one ask becomes one entry."""
-        state, keep = self.state, self._entries.append
-        cause = state.next_seq
+        state, keep = self.state, self.entries.append
+        # Decisions read the time before their first event is folded, and that event carries this same time.
+        if now > state.time:
+            state.time = now
+        cause = state.seq + 1
         run: MembersPlaced | None = None
         for event in events:
             if type(event) is not MembersPlaced:
                 run = None
             elif run and run.ask_id == event.ask_id and len(run.members) < MEMBERS_PER_EVENT:
-                apply(state, make_entry((state.seq, state.time, cause, event)))
+                apply(state, Entry(state.seq, state.time, cause, event))
                 run.members.extend(event.members)
                 continue
             else:
                 run = event
-            entry = make_entry((state.seq + 1, state.time, cause, event))
+            entry = Entry(state.seq + 1, state.time, cause, event)
             apply(state, entry)
             keep(entry)
 

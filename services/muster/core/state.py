@@ -61,7 +61,7 @@ class Changes:
         self.fleet = self.gathering = self.hold = self.configuration = False
 
     def touch_asks(self, app: App) -> None:
-        for ask in app.all_asks if app.pending or app.gang else ():
+        for ask in app.all_asks if app.gang else app.asks.values() if app.pending else ():
             if ask.pending:
                 self.asks[ask] = None
 

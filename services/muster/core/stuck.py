@@ -6,7 +6,6 @@ its memory, so a backlog in which no two asks are alike still stands behind a fe
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
 
 from muster.core.entities import Ask, Quota
 from muster.core.index.cohorts import Cohort
@@ -16,12 +15,13 @@ from muster.core.policies import quotas
 from muster.core.policies.constraints import Rule
 from muster.core.room import Size
 from muster.core.state import State
+from muster.model.base import Value
 from muster.model.quantities import Amounts
 
 _SIGNIFICANT_BITS = 3
 
 
-class Stuck(NamedTuple):
+class Stuck(Value, frozen=True):
     obstacles: tuple[Obstacle, ...]
     watch: tuple[Quota, ...] = ()
 

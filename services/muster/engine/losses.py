@@ -86,7 +86,7 @@ async def _records(bus: Bus, topic: Topic, first: int, end: int) -> AsyncGenerat
 async def _answers(bus: Bus, topic: Topic) -> AsyncGenerator[InputAnswered]:
     async with aclosing(read_log(bus, follow=False)) as batches:
         async for batch in batches:
-            for _, _, _, event in (entry for transaction in batch for entry in transaction.entries):
+            for event in (entry.event for transaction in batch for entry in transaction.entries):
                 if isinstance(event, InputAnswered) and event.topic == topic:
                     yield event
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from muster.model.base import MusterError, shorten
 from muster.model.inputs import type_name
 from muster.model.refusals import BadInput, Delivery, Refusal, RefusalCode
@@ -44,7 +46,7 @@ class Quarantine:
             return delivery
         input = delivery.input
         kind = input.type if isinstance(input, BadInput) else type_name(type(input))
-        return delivery._replace(input=BadInput(refusal, input.id, kind))
+        return replace(delivery, input=BadInput(refusal, input.id, kind))
 
 
 def _place(delivery: Delivery) -> tuple[str, int]:

@@ -13,8 +13,12 @@ SECOND = 1_000_000
 MILLISECOND = 1000
 
 
-class Record(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
+class Record(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True, gc=False):
     """A value with an Avro schema. Docstrings and `doc` annotations become the schema's documentation."""
+
+
+class Value(Struct, frozen=True, gc=False):
+    """As a named tuple, for what is made at every decision: this costs a fifth. It must not lie on a cycle."""
 
 
 def doc(text: str) -> Meta:

@@ -3,9 +3,9 @@
 A class's name is its name on the wire, for ever.
 """
 
-from typing import Annotated, NamedTuple, get_args
+from typing import Annotated, get_args
 
-from muster.model.base import Record, doc, maker
+from muster.model.base import Record, Value, doc
 from muster.model.constraints import Constraint
 from muster.model.details import (
     Allowance,
@@ -420,7 +420,7 @@ Event = (
 EVENT_TYPES: dict[str, type[Event]] = {kind.__name__: kind for kind in get_args(Event)}
 
 
-class Entry(NamedTuple):
+class Entry(Value, frozen=True):
     """An event in its place in the log."""
 
     seq: int
@@ -428,6 +428,3 @@ class Entry(NamedTuple):
     cause: int
     """The sequence number of the input or timer behind it; in a scheduling pass, of the pass's first event."""
     event: Event
-
-
-make_entry = maker(Entry)

@@ -21,7 +21,7 @@ NESTING = 8
 
 _NESTED_RECORDS: dict[str, type[msgspec.Struct]] = {"asks": AskFields, "taskGroups": TaskGroup, "stages": Stage}
 _DECODER = msgspec.json.Decoder(Input)
-_LONG_NUMBER = re.compile(rb"[0-9]{19}")
+_DIGITS_AS_ZEROS, _LONG_NUMBER = bytes.maketrans(b"123456789", 9 * b"0"), 19 * b"0"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _UNKNOWN_FIELD = re.compile(r"Object contains unknown field `(.*?)`(?: - at `\$\.((\w+)\[\d+\])`)?", re.DOTALL)
 _PLAIN_WORDS = (
@@ -36,7 +36,7 @@ _PLAIN_WORDS = (
 
 def parse_json(payload: bytes) -> Input | BadInput:
     # The decoder refuses all that `_flaw` does but for long numbers. The slower way below says what is wrong.
-    if len(payload) <= limits.INPUT_BYTES and not _LONG_NUMBER.search(payload):
+    if len(payload) <= limits.INPUT_BYTES and _LONG_NUMBER not in payload.translate(_DIGITS_AS_ZEROS):
         try:
             input: Input = _DECODER.decode(payload)
             return input

@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import Annotated, NamedTuple
 
 from muster.model import limits
-from muster.model.base import Record, doc, shorten
+from muster.model.base import Record, Value, doc, shorten
 from muster.model.inputs import Input
 
 
@@ -47,7 +47,7 @@ class BadInput(NamedTuple):
     type: str | None = None
 
 
-class Delivery(NamedTuple):
+class Delivery(Value, frozen=True):
     """One record of an input topic, decoded."""
 
     topic: str

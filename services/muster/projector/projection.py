@@ -59,7 +59,8 @@ class Projection:
             cache.connection = connection
         self._journal.begin(connection)
         journal = self._journal
-        for seq, time, cause, event in entries:
+        for entry in entries:
+            seq, time, cause, event = entry.seq, entry.time, entry.cause, entry.event
             if (steps := _STEPS.get(type(event))) is None:
                 continue
             if time != self._time:

@@ -4,7 +4,6 @@ import json
 import re
 import unicodedata
 import zlib
-from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
 from operator import attrgetter
@@ -94,15 +93,15 @@ def _add_jobs(
     origin, unique = min(job.submitted for job in jobs), _Unique()
 
     def placed(job: Job) -> Job:
-        at = job.submitted - origin
-        if job.instance:
-            job = job._replace(instance=unique(job.instance, within=job.name))
+        at, name, instance = job.submitted - origin, job.name, job.instance
+        if instance:
+            instance = unique(instance, within=name)
         else:
-            job = job._replace(name=unique(job.name))
+            name = unique(name)
         end = (at if job.started is None else job.started - origin) + (job.duration or 0)
-        first, last = workload.recorded.get(job.name, (at, end))
-        workload.recorded[job.name] = first, max(last, end)
-        return job._replace(submitted=round(at / setting.load), queue=path_of(job.queue))
+        first, last = workload.recorded.get(name, (at, end))
+        workload.recorded[name] = first, max(last, end)
+        return job._replace(name=name, instance=instance, submitted=round(at / setting.load), queue=path_of(job.queue))
 
     capacities = [capacity for _, _, capacity in cluster.added_nodes(nodes)]
     member: Amounts = cluster.largest(capacities) or cluster.USUAL_NODE
@@ -158,11 +157,10 @@ class _Unique:
     """Traces use ids again: after a counter wraps, or when a job is requeued."""
 
     def __init__(self) -> None:
-        self._seen: Counter[tuple[str, str]] = Counter()
+        self._seen: dict[tuple[str, str], int] = {}
 
     def __call__(self, name: str, within: str = "") -> str:
-        self._seen[within, name] += 1
-        times = self._seen[within, name]
+        times = self._seen[within, name] = self._seen.get((within, name), 0) + 1
         return name if times == 1 else self(f"{name}~{times}", within)
 
 

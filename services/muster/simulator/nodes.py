@@ -43,7 +43,7 @@ class SimulatedNodes:
         elif type(event) is events.MembersReleased:
             self._forget(event.placements)
         elif type(event) is events.AskAdded and event.duration is not None:
-            self._durations.setdefault(event.submission, {})[event.ask_id] = round(event.duration / self._speed)
+            self._durations.setdefault(event.submission, {})[event.ask_id] = event.duration
         elif type(event) is events.MembersStopping:
             self._forget(event.placements)
             self._stopping.update(dict.fromkeys(event.placements))
@@ -53,13 +53,15 @@ class SimulatedNodes:
         for member in () if event.placeholder else event.members:
             self._starting[member.placement] = None
             if duration is not None:
-                self._finishes.set(member.placement, self._time + duration)
+                self._finishes.set(
+                    member.placement, self._time + (duration if self._speed == 1 else round(duration / self._speed))
+                )
 
     def _forget(self, placements: list[int]) -> None:
         for placement in placements:
             self._starting.pop(placement, None)
             self._stopping.pop(placement, None)
-            self._finishes.set(placement, None)
+            self._finishes.times.pop(placement, None)
 
     def next_time(self) -> int | None:
         if self._starting or self._stopping:
@@ -69,16 +71,15 @@ class SimulatedNodes:
 
     def due(self, now: int) -> list[Input]:
         """The reports that are due, each given once."""
-        finished = []
-        while (first := self._finishes.first()) and first[0] <= now:
-            finished.append(first[1])
-            self._finishes.set(first[1], None)
         reports: list[Input] = []
-        for some in chunks(list(self._starting)):
-            reports.append(AllocationStart(placements=tuple(some)))
-        for some in chunks(finished):
-            reports.append(AllocationFinish(placements=tuple(some)))
-        for some in chunks(list(self._stopping)):
-            reports.append(AllocationFinish(placements=tuple(some), exit_code=_STOPPED_BY_SIGTERM, cause="signal"))
+        if self._starting:
+            for some in chunks(list(self._starting)):
+                reports.append(AllocationStart(placements=tuple(some)))
+        if finished := self._finishes.take_due(now):
+            for some in chunks(finished):
+                reports.append(AllocationFinish(placements=tuple(some)))
+        if self._stopping:
+            for some in chunks(list(self._stopping)):
+                reports.append(AllocationFinish(placements=tuple(some), exit_code=_STOPPED_BY_SIGTERM, cause="signal"))
         self._starting, self._stopping = {}, {}
         return reports

@@ -6,7 +6,6 @@ from typing import Any, Protocol
 from muster.audit.outcome import Outcome
 from muster.core.scheduler import Scheduler
 from muster.core.state import State
-from muster.model.base import maker
 from muster.model.events import EVENT_TYPES, Entry
 from muster.model.inputs import Input
 from muster.model.parsing import encode_json, parse_json
@@ -18,7 +17,6 @@ from muster.simulator.submissions import STANDSTILL
 from muster.simulator.workload import TimedInput
 
 _BATCH = 2_000
-_make_delivery = maker(Delivery)
 
 
 class Actor(Protocol):
@@ -72,15 +70,17 @@ class Simulation:
         while (now := self._next_time()) is not None and (until is None or now <= until):
             self._react(now)
             while self._next_input and self._next_input.at <= now:
-                self._deliver(now, self._next_input.payload, parse_json(self._next_input.payload))
+                payload = self._next_input.payload
                 self._next_input = next(self._inputs, None)
+                self._deliver(now, payload, parse_json(payload))
                 self._react(now)
                 if len(self._batch) >= _BATCH:
                     yield self._take_batch()
             scheduler.fire_timers(now)
-            self._react(now)
+            if scheduler.entries:
+                self._react(now)
             scheduler.schedule(now)
-            self._collect()
+            self._react(now)
             if len(self._batch) >= _BATCH:
                 yield self._take_batch()
         self._collect()
@@ -115,10 +115,11 @@ class Simulation:
 
     def _react(self, now: int) -> None:
         """Each actor sees the answers to an earlier one's inputs before it sends its own."""
-        self._collect()
+        if self.scheduler.entries:
+            self._collect()
         while self._acting is not None and self._acting <= now:
             for actor in self._actors:
-                if (time := actor.next_time()) is not None and time <= now:
+                if len(self._actors) == 1 or ((time := actor.next_time()) is not None and time <= now):
                     for input in actor.due(now):
                         self._deliver(now, encode_json(input), input)
                     break
@@ -132,7 +133,7 @@ class Simulation:
                 self._acting = time
 
     def _deliver(self, now: int, payload: bytes, input: Input | BadInput) -> None:
-        self.scheduler.answer(now, _make_delivery((SIMULATION, self._offset, now, payload, input)))
+        self.scheduler.answer(now, Delivery(SIMULATION, self._offset, now, payload, input))
         self._offset += 1
 
     def _collect(self) -> bool:
@@ -151,7 +152,7 @@ class Simulation:
     def _take_batch(self) -> list[Entry]:
         batch, self._batch = self._batch, []
         if self._outcome:
-            self._outcome.observe_all(batch)
+            self._outcome.observe(batch)
         return batch
 
 

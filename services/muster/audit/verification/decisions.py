@@ -79,7 +79,7 @@ class Decisions:
         if isinstance(event, InputAnswered) and event.payload is None:
             answer = self._expected[0]
             assert isinstance(answer.event, InputAnswered)
-            self._expected[0] = answer._replace(event=replace(answer.event, length=event.length, sha256=event.sha256))
+            self._expected[0] = replace(answer, event=replace(answer.event, length=event.length, sha256=event.sha256))
 
     def _delivery(self, answer: InputAnswered) -> Delivery:
         refusal, payload = answer.refusal if answer.repeats is None else None, answer.payload

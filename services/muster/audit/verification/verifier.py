@@ -41,7 +41,7 @@ class Verifier:
         lacks_head = self.expected_head is not None and self.expected_head_at is None
         return self.events > 0 and not self.fault and not lacks_head
 
-    async def run(self, bus: Bus, advance: Advance, observe: Callable[[Entry], None] | None = None) -> None:
+    async def run(self, bus: Bus, advance: Advance, observe: Callable[[list[Entry]], None] | None = None) -> None:
         """`observe` is given each event that has passed."""
         try:
             async with aclosing(self.chain.links(bus, advance)) as batches:
@@ -50,7 +50,7 @@ class Verifier:
                         if not self._check(link):
                             return
                         if observe:
-                            observe(link.entry)
+                            observe([link.entry])
             if broken := self.chain.fault:
                 if self._until.seq is None or broken.seq <= self._until.seq:
                     raise broken

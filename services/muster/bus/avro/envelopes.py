@@ -19,9 +19,10 @@ def write_chain(
     header: bytes, entries: Sequence[Entry], previous: bytes, encode: Callable[[Event], bytes]
 ) -> list[bytes]:
     records = []
-    for to_come, (seq, time, cause, event) in enumerate(entries, 1 - len(entries)):
-        body, last = encode(event), _MORE if to_come else _LAST
-        record = b"".join((header, LONGS[seq], LONGS[time], LONGS[cause], last, previous, LONGS[len(body)], body))
+    for to_come, entry in enumerate(entries, 1 - len(entries)):
+        body, last = encode(entry.event), _MORE if to_come else _LAST
+        seq, time, cause = LONGS[entry.seq], LONGS[entry.time], LONGS[entry.cause]
+        record = b"".join((header, seq, time, cause, last, previous, LONGS[len(body)], body))
         records.append(record)
         previous = sha256(record).digest()
     return records

@@ -6,7 +6,7 @@ from typing import Any
 from muster.core.fold import apps, cluster, keeps, log, members, plans
 from muster.core.state import State
 from muster.model import events
-from muster.model.events import Entry
+from muster.model.events import AppStateChanged, Entry
 
 FOLDS: dict[type[events.Event], Callable[[State, Any], None]] = {
     events.EngineStarted: log.engine_started,
@@ -52,10 +52,10 @@ _CALL_FOR_NO_PASS = frozenset({events.InputAnswered, events.MembersStarted})
 
 
 def apply(state: State, entry: Entry) -> None:
-    state.seq, state.time, _, event = entry
+    state.seq, state.time, event = entry.seq, entry.time, entry.event
     kind = type(event)
     if kind not in _CALL_FOR_NO_PASS:
         state.settled = False
-    if type(event) is events.AppStateChanged:
+    if type(event) is AppStateChanged:
         state.submissions[event.submission].last_change = entry
     FOLDS[kind](state, event)

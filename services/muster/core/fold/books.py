@@ -83,7 +83,8 @@ def _apps_below(queue: Queue) -> Iterator[App]:
 
 
 def ease(state: State, app: App) -> None:
-    state.changes.eased.update(dict.fromkeys(app.quotas))
+    for quota in app.quotas:
+        state.changes.eased[quota] = None
 
 
 def change_pending(state: State, ask: Ask, by: int) -> None:
@@ -148,14 +149,15 @@ def counts_as_running(app: App) -> bool:
 
 def recount_app(state: State, app: App) -> None:
     state.changes.apps[app] = None
-    if counts_as_running(app) != app.running:
+    accepted = app.state is _ACCEPTED
+    if (counts_as_running(app) if accepted else app.state in _RUNNING) != app.running:
         app.running = not app.running
         for quota in app.quotas:
             quota.running_apps += 1 if app.running else -1
         if not app.running:
             ease(state, app)
         state.changes.touch_asks(app)
-    if (app.state is _ACCEPTED and bool(app.priorities)) != app.contending and app.leaf:
+    if (accepted and bool(app.priorities)) != app.contending and app.leaf:
         app.contending = not app.contending
         contenders = app.leaf.contenders
         if app.contending:

@@ -105,9 +105,10 @@ def add_checked(state: State, app: App, asks: list[tuple[AskFields, Amounts]]) -
 
 def _ask_added(state: State, app: App, ask: AskFields, size: Amounts) -> AskAdded:
     group = app.gang.groups.get(ask.task_group or "") if app.gang else None
-    tags = {*ask.allocation_tags, *(group.spec.allocation_tags if group else ())}
+    tags = ask.allocation_tags + group.spec.allocation_tags if group else ask.allocation_tags
     return AskAdded(
-        **app.ref,
+        app=app.name,
+        submission=app.submission,
         ask=ask.ask,
         ask_id=state.next_seq,
         placeholder=False,
@@ -123,7 +124,7 @@ def _ask_added(state: State, app: App, ask: AskFields, size: Amounts) -> AskAdde
         max_parallel=ask.max_parallel,
         after=tuple(app.asks[name].id for name in dict.fromkeys(ask.after)) if ask.after else (),
         constraint=parse_constraint(ask.constraint),
-        allocation_tags=tuple(sorted(tags)) if tags else (),
+        allocation_tags=tuple(sorted(set(tags))) if tags else (),
         grace_period=microseconds(ask.grace_period),
         launch=_launch(ask) if ask.command else None,
         duration=span(ask.duration),

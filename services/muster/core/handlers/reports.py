@@ -22,7 +22,8 @@ def start(state: State, report: AllocationStart) -> Events:
         raise Refused(RefusalCode.STALE, f"{_describe(report)}: nothing there awaits its start")
     for ask, group in by_ask(starting):
         yield MembersStarted(**ask.ref, placements=[member.placement for member in group])
-    yield from _heard_from(state, nodes)
+    if state.unresponsive:
+        yield from _heard_from(state, nodes)
 
 
 def finish(state: State, report: AllocationFinish) -> Events:
@@ -30,7 +31,8 @@ def finish(state: State, report: AllocationFinish) -> Events:
     if not nodes:
         raise Refused(RefusalCode.STALE, f"{_describe(report)}: nothing is placed there now")
     yield from endings.release(state, members, EndReason.FINISHED, endings.Exit(report.exit_code, report.cause))
-    yield from _heard_from(state, nodes)
+    if state.unresponsive:
+        yield from _heard_from(state, nodes)
 
 
 def _current_and_late(state: State, report: AllocationReport) -> tuple[list[Member], list[Node]]:
@@ -48,7 +50,7 @@ def _unconfirmed(state: State, report: AllocationReport) -> list[Member]:
 
 
 def _heard_from(state: State, nodes: list[Node]) -> Events:
-    for node in nodes if state.unresponsive else ():
+    for node in nodes:
         yield from set_responsive(state, node, True)
 
 

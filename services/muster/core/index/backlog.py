@@ -35,9 +35,8 @@ class Backlog:
         for cohort in self.eager:
             if cohort.traits.preempts is Preempts.NOW:
                 changed += [ask for _, filed in cohort.apps for _, ask in filed.asks[cohort]]
-        while (first := self.ripening.first()) and first[0] <= now:
-            self.ripening.set(first[1], None)
-            if ask := self._state.asks.get(first[1]):
+        for ask_id in self.ripening.take_due(now):
+            if ask := self._state.asks.get(ask_id):
                 changed.append(ask)
         return changed
 
@@ -75,7 +74,7 @@ class Backlog:
         cohort = self._cohort_of.pop(ask, None)
         if cohort is None:
             return
-        self.ripening.set(ask.id, None)
+        self.ripening.times.pop(ask.id, None)
         filed = self._apps[ask.app]
         asks = filed.asks[cohort]
         del asks[bisect.bisect_left(asks, (ask.id,))]

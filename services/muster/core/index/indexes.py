@@ -4,7 +4,7 @@ from muster.core.entities import App, Ask, Keep, Node, Queue, Quota
 from muster.core.index.backlog import Backlog
 from muster.core.index.lines import Lines
 from muster.core.index.nodes import HeldNodes, NodeIndex
-from muster.core.index.obstacles import Until
+from muster.core.index.obstacles import ANYTHING_EASES, Until
 from muster.core.policies import quotas, stateaware
 from muster.core.policies.constraints import Topic
 from muster.core.state import Changes, State
@@ -91,9 +91,9 @@ class Indexes:
         self._note_easing()
         obstacles = self.backlog.walk.obstacles
         if node in nodes.kept:
-            start, spare = nodes.window(node)
-            obstacles.lift_where(Until.NODE_HAS_ROOM, spare.fits)
-            obstacles.lift_gaps(slot.room, spare, start - self.state.time)
+            window = nodes.window(node)
+            obstacles.lift_where(Until.NODE_HAS_ROOM, window.spare.fits)
+            obstacles.lift_gaps(slot.room, window.spare, window.start - self.state.time)
         else:
             obstacles.lift_where(Until.NODE_HAS_ROOM, slot.room.fits)
             obstacles.lift_where(Until.NODE_HAS_A_GAP, slot.room.fits)
@@ -121,7 +121,7 @@ class Indexes:
         for ask in changes.asks:
             # Each group's traits hold what the whole gang lacks.
             for each in (ask, *ask.app.groups) if ask.spec.placeholder else (ask,):
-                self.lines.asks[each] = None
+                self.lines.note(each)
                 self._file(each)
         for app in changes.apps:
             backlog.reorder(app)
@@ -179,4 +179,4 @@ class Indexes:
 
     def _note_easing(self) -> None:
         self.eased = True
-        self.backlog.walk.obstacles.lift(Until.ANYTHING_EASES)
+        self.backlog.walk.obstacles.lift(ANYTHING_EASES)

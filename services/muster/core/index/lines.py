@@ -64,6 +64,13 @@ class Lines:
         self._watches: dict[Quota, _Watch] = {}
         self._review_all = self._review_gangs = False
 
+    def note(self, ask: Ask) -> None:
+        """It has changed. Most asks are placed in the pass that they come in, and leave nothing to explain."""
+        if ask.pending or ask in self._line_of:
+            self.asks[ask] = None
+        else:
+            self.asks.pop(ask, None)
+
     def review(self, *, gangs_only: bool) -> None:
         self._review_gangs = True
         self._review_all |= not gangs_only

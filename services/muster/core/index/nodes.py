@@ -16,10 +16,10 @@ from muster.core.index.ranking import Journal, Rank, Ranking
 from muster.core.policies.constraints import Counts, Rule, is_few
 from muster.core.policies.fragmentation import Conditions, devices_for
 from muster.core.policies.node_order import NodeOrder
-from muster.core.policies.outlook import UNKNOWN, Outlook, Window, window
+from muster.core.policies.outlook import UNKNOWN, Window, soonest_fit, window_of
 from muster.core.room import Room, Size
 from muster.core.state import State
-from muster.model.base import maker
+from muster.model.base import Value, maker
 
 Result = TypeVar("Result")
 
@@ -40,7 +40,7 @@ class Slot(NamedTuple):
 _make_slot = maker(Slot)
 
 
-class HeldNodes(NamedTuple):
+class HeldNodes(Value, frozen=True):
     start: int
     sizes: dict[Node, list[Size]]
 
@@ -183,11 +183,11 @@ class NodeIndex:
         for node in self.kept if len(self.kept) <= _FEW_KEPT else self._maybe_backfill(size, ends_by):
             slot = self.slots[node]
             if slot.room.fits(size):
-                start, spare = self.window(node)
-                if ends_by <= start:
+                window = self.window(node)
+                if ends_by <= window.start:
                     yield slot
-                elif spare.fits(size):
-                    yield Slot(slot.score, slot.name, node, spare)
+                elif window.spare.fits(size):
+                    yield _make_slot((slot.score, slot.name, node, window.spare))
 
     def _maybe_backfill(self, size: Size, ends_by: float) -> Iterator[Node]:
         seen = set()
@@ -222,12 +222,12 @@ class NodeIndex:
         if (known := self.kept[node]) is None:
             room = self.slots[node].room
             if self.held and node in self.held.sizes:
-                known = window(node, room, self.held.start, self.held.sizes[node])
+                known = window_of(node, room, self.held.start, self.held.sizes[node])
             else:
                 assert node.reservation
                 size = node.reservation.ask.size
-                outlook = Outlook(node, room, size)
-                known = window(node, room, outlook.time if outlook.make_room(size) else UNKNOWN, [size])
+                start, _ = soonest_fit(node, room, size) or (UNKNOWN, 0)
+                known = window_of(node, room, start, [size])
             self.kept[node] = known
         return known
 

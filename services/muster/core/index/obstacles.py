@@ -41,6 +41,7 @@ class Obstacle(Struct, frozen=True, cache_hash=True):
 
 
 UNTRIED = Obstacle(Until.NOW)
+ANYTHING_EASES = Until.ANYTHING_EASES
 
 
 class Obstacles:

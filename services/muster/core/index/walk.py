@@ -25,7 +25,7 @@ class Branch:
     priority: int = 0
     children: list[tuple[Key, Branch]] = field(default_factory=list)
     obstacles: dict[Obstacle, int] = field(default_factory=dict)
-    """How many cohorts below it stand behind each."""
+    """Those that cohorts below it stand behind, each with the number of its children that have it."""
     cohorts: dict[Obstacle, Cohorts] = field(default_factory=dict)
     """In a leaf."""
 
@@ -77,26 +77,33 @@ class Walk:
         leaf = self._branches.get(queue) or self._branch(queue)
         cohort.obstacles = obstacles
         for obstacle in obstacles:
-            if obstacle not in old:
-                (leaf.cohorts.get(obstacle) or leaf.cohorts.setdefault(obstacle, Cohorts())).add(cohort)
-                self._count(leaf, obstacle, 1)
+            if (cohorts := leaf.cohorts.get(obstacle)) is None:
+                cohorts = leaf.cohorts[obstacle] = Cohorts()
+                self._enter(leaf, obstacle)
+            if cohort not in cohorts.members:
+                cohorts.add(cohort)
         for obstacle in old:
             if obstacle not in obstacles:
-                del leaf.cohorts[obstacle].members[cohort]
-                if not leaf.cohorts[obstacle].members:
+                members = leaf.cohorts[obstacle].members
+                del members[cohort]
+                if not members:
                     del leaf.cohorts[obstacle]
-                self._count(leaf, obstacle, -1)
-                if obstacle not in self._root.obstacles:
-                    self.obstacles.forget(obstacle)
+                    self._leave(leaf, obstacle)
 
     @staticmethod
-    def _count(branch: Branch | None, obstacle: Obstacle, by: int) -> None:
+    def _enter(branch: Branch | None, obstacle: Obstacle) -> None:
         while branch:
-            if count := branch.obstacles.get(obstacle, 0) + by:
-                branch.obstacles[obstacle] = count
-            else:
-                del branch.obstacles[obstacle]
+            before = branch.obstacles.get(obstacle, 0)
+            branch.obstacles[obstacle] = before + 1
+            branch = None if before else branch.parent
+
+    def _leave(self, branch: Branch | None, obstacle: Obstacle) -> None:
+        while branch:
+            if others := branch.obstacles.pop(obstacle) - 1:
+                branch.obstacles[obstacle] = others
+                return
             branch = branch.parent
+        self.obstacles.forget(obstacle)
 
     def reorder(self, leaves: Iterable[Queue]) -> None:
         """Their use, demand or priority has changed, and so has their ancestors'."""

@@ -1,7 +1,6 @@
 """The room that a starving member, or a whole gang, would take at the earliest moment that it fits."""
 
 import heapq
-from typing import NamedTuple
 
 from muster.core.entities import Ask, Node
 from muster.core.index.nodes import HeldNodes, NodeIndex
@@ -10,13 +9,14 @@ from muster.core.policies import gang_domains
 from muster.core.policies.constraints import Counts, Rule, rule_of
 from muster.core.policies.gang_domains import Domain
 from muster.core.policies.gathering import planning_order
-from muster.core.policies.outlook import Outlook
+from muster.core.policies.outlook import Outlook, soonest_fit
 from muster.core.room import Size
 from muster.core.state import State
 from muster.core.where import suits
+from muster.model.base import Value
 
 
-class HoldPlan(NamedTuple):
+class HoldPlan(Value, frozen=True):
     start: int
     waits: bool
     """Some member must end first."""
@@ -82,11 +82,11 @@ def by_start(nodes: NodeIndex, ask: Ask) -> list[tuple[Rank, str, Node]]:
     size, fixed = ask.size, ask.where and ask.where.fixed
 
     def rank(node: Node) -> Rank | None:
-        if not node.capacity.covers(size) or not suits(node, fixed):
+        if not node.capacity.covers(size) or (fixed and not suits(node, fixed)):
             return None
         slot = nodes.slots[node]
-        outlook = Outlook(node, slot.room, size)
-        return (outlook.time, outlook.waited, slot.score) if outlook.make_room(size) else None
+        soonest = soonest_fit(node, slot.room, size)
+        return soonest and (*soonest, slot.score)
 
     return nodes.ranked(("hold", size, fixed), nodes.slots, rank)
 

@@ -3,10 +3,11 @@
 import bisect
 import copy
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from muster.core.entities import Member, Node
 from muster.core.room import Room, Size
+from muster.model.base import Value
+from muster.model.quantities import GPU
 from muster.model.states import GangPhase
 
 UNKNOWN = 2**63 - 1
@@ -80,21 +81,45 @@ class Outlook:
         return bool(leaving)
 
 
-class Window(NamedTuple):
+def soonest_fit(node: Node, room: Room, size: Size) -> tuple[int, int] | None:
+    """When an `Outlook` makes room for `size`, and how many members it waits for."""
+    lacking = room.lacks(size)
+    if not lacking:
+        return 0, 0
+    if len(lacking) == 1 and lacking[0] != GPU:  # A running sum will do, unless the last to end has a tie.
+        resource, endings, members, before = lacking[0], node.endings, node.members, None
+        short = size[resource] - room.offers(resource)
+        for waited, (time, placement) in enumerate(endings, 1):
+            short -= members[placement].ask.size.get(resource, 0)
+            if short <= 0:
+                if time != before and (waited == len(endings) or time != endings[waited][0]):
+                    return time, waited
+                break
+            before = time
+    outlook = Outlook(node, room, size)
+    return (outlook.time, outlook.waited) if outlook.make_room(size) else None
+
+
+class Window(Value, frozen=True):
     """Others may use a held or reserved node if they end by `start`, or else if they fit `spare`."""
 
     start: int
     spare: Room
 
 
-def window(node: Node, room: Room, start: int, held: Iterable[Size]) -> Window:
+def window_of(node: Node, room: Room, start: int, held: Iterable[Size]) -> Window:
     """Members without a limit never count as gone. If they did, each newcomer would renew the spare it had used."""
-    future = room.copy()
+    future, members = room.copy(), node.members
+    amounts = future.amounts
     for ends_by, placement in node.endings:
         if ends_by > start:
             break
-        member = node.members[placement]
-        future.take(member.ask.size, member.devices, -1)
-    for size in held:
-        future.set_aside(size)
+        member = members[placement]
+        if member.devices:
+            future.give(member.ask.size, member.devices)
+        else:  # As `give` does. This runs for every member at every change of a held node.
+            for resource in (size := member.ask.size):
+                amounts[resource] = amounts.get(resource, 0) + size[resource]
+    for each in held:
+        future.set_aside(each)
     return Window(start, future.overlap(room))

@@ -1,7 +1,5 @@
 """Why an ask that is pending after a settled pass is so."""
 
-from collections import Counter
-
 from msgspec.structs import replace
 
 from muster.core.entities import Ask, Quota
@@ -33,14 +31,14 @@ def likeness(state: State, ask: Ask) -> tuple[object, ...]:
         return (app.submission, str(own.kind), own.blocker)
     if is_privileged(state, ask):
         return (ask.holder.id,)
-    caps = app.caps
+    caps, groups = app.caps, ask.with_its_gang
     return (
         ask.leaf.name,
         [quota.name for quota in caps],
-        [(dict(each.size), each.pending if ask.spec.placeholder else None) for each in ask.with_its_gang],
+        [(dict(each.size), each.pending if ask.spec.placeholder else None) for each in groups],
         any(quota.max_applications for quota in caps) and quotas.would_start(app),
         stateaware.is_left_out(state, app),
-        [_spelled(rule_of(each)) for each in ask.with_its_gang],
+        [_spelled(rule_of(each)) for each in groups],
     )
 
 
@@ -72,7 +70,7 @@ def reason_of(state: State, nodes: NodeIndex, ask: Ask) -> WaitReason:
         return WaitReason(
             kind=WaitKind.MAX_APPLICATIONS, blocker=full.name, used=full.running_apps, limit=full.max_applications
         )
-    if reason := _quota_reason(ask, size, is_privileged(state, ask)):
+    if app.caps and (reason := _quota_reason(ask, size, is_privileged(state, ask))):
         return reason
     if not all(any(node.covers(each.size) for node in state.open_capacities) for each in ask.with_its_gang):
         return WaitReason(kind=WaitKind.NODES_TOO_SMALL)
@@ -137,21 +135,21 @@ def with_node_counts(state: State, nodes: NodeIndex, ask: Ask, reason: WaitReaso
     if reason.kind not in (WaitKind.NODES_FULL, WaitKind.NODES_TOO_SMALL, WaitKind.CONSTRAINT):
         return reason
     groups = ask.with_its_gang
-    cordoned = sum(name in state.nodes for name in state.cordons)
+    cordoned = len(state.nodes.keys() & state.cordons)
     counts = {"total": len(state.nodes), "cordoned": cordoned}
     counts["unresponsive"] = len(state.nodes) - len(nodes.slots) - cordoned
-    short: Counter[str] = Counter()
+    short: dict[str, int] = {}
     term = None
     if reason.kind is WaitKind.NODES_TOO_SMALL:
         size = next(each.size for each in groups if not any(node.covers(each.size) for node in state.open_capacities))
         for capacity, count in state.open_capacities.items():
-            short.update({resource: count for resource in size if capacity.get(resource, 0) < size[resource]})
+            add(short, {resource: count for resource in size if capacity.get(resource, 0) < size[resource]})
     else:
         stuck = next((each for each in groups if nodes.first_fit(each.size, rule_of(each)) is None), groups[0])
         size, rule = stuck.size, rule_of(stuck)
         counts["ruledOut"] = len(nodes.slots) - len(nodes.census.population(stuck.where and stuck.where.fixed))
         if reason.kind is WaitKind.NODES_FULL:
-            short.update({resource: nodes.count_short(resource, amount) for resource, amount in size.items()})
+            short = {resource: nodes.count_short(resource, amount) for resource, amount in size.items()}
             counts["kept"] = nodes.count_kept_with_room(size)
             if rule and (roomy := nodes.first_fit(size)):
                 term = nodes.counts.failing(rule, roomy.node)

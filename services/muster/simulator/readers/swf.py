@@ -55,7 +55,9 @@ def _fields(line: str, where: str) -> list[float]:
     if len(cells) != _FIELDS:  # A spreadsheet has saved it, or a comment follows.
         cells = re.split(r'[\s";]+' if line.count(";") >= _FIELDS - 1 else r'[\s",;]+', line.strip('\r\n\t ",;'))
     try:
-        fields = [float(cell.replace(",", ".")) for cell in cells[:_FIELDS]]
+        fields = list(
+            map(float, [cell.replace(",", ".") for cell in cells[:_FIELDS]] if "," in line else cells[:_FIELDS])
+        )
     except ValueError:
         fields = []
     if len(fields) < _FIELDS or not math.isfinite(sum(fields)):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import count
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from muster.bus.codec import decode_input
 from muster.model import events, inputs
@@ -52,7 +52,7 @@ class Recorder:
         self._ranks = count(1)
 
     def observe(self, entry: Entry) -> None:
-        seq, time, cause, event = entry
+        seq, time, cause, event = astuple(entry)
         if seq == 1:
             self.script.start = time
         if time != self.script.end:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from muster.model.events import Entry
 from muster.simulator.results.history import History
 from muster.simulator.results.report import TABLE_ROWS, Table, write_report
@@ -23,7 +25,7 @@ class Charted:
         if self.origin is None and entries:
             self.origin = entries[0].time
         origin = self.origin or 0
-        self.history.observe(entry._replace(time=max(entry.time - origin, 0)) for entry in entries)
+        self.history.observe(replace(entry, time=max(entry.time - origin, 0)) for entry in entries)
 
     def result(self, outcome: dict[str, Any], end: int | None) -> Result:
         self.history.close(None if end is None else max(end - (self.origin or 0), 0))

@@ -68,7 +68,7 @@ class WhatIf:
             async for entries in batches:
                 within = entries if until.includes(entries[-1]) else list(filter(until.includes, entries))
                 fold(self._recorded_state, within)
-                self._recorded.observe_all(within)
+                self._recorded.observe(within)
                 if self._charts:
                     self._charts[0].observe(within)
                 for entry in entries:
@@ -170,7 +170,7 @@ class _Resumable(Scheduler):
 
     def recall(self, entries: list[Entry]) -> None:
         fold(self.state, entries)
-        self._entries += entries
+        self.entries += entries
 
     def next_deadline(self) -> int | None:
         # Looking would build indexes, and a fold alone does not keep them up to date.
