@@ -5,6 +5,8 @@ import contextvars
 import random
 from collections import Counter
 
+from msgspec.structs import replace
+
 from muster.bus.election import Election
 from muster.bus.interface import BusError
 from muster.bus.tasks import first_of, stop
@@ -95,7 +97,7 @@ class Simulation:
             self.struck["damage", "snapshot"] += 1
             value, at = snapshots[-1].value, rng.randrange(len(snapshots[-1].value) + 1)
             damaged = rng.choice([value[:at], value[:at] + b"\x00" + value[at + 1 :]])
-            snapshots[-1:] = [snapshots[-1]._replace(value=damaged)] * (rng.random() < 0.8)
+            snapshots[-1:] = [replace(snapshots[-1], value=damaged)] * (rng.random() < 0.8)
 
     def _engine(self, seat):
         bus, every = MemoryBus(self.broker, self._hop, self._batch), self._snapshot_every

@@ -22,7 +22,7 @@ class Simulated:
 
     def times(self, kind, app):
         """Seconds and ask, for the events of this kind."""
-        found = ((time / 1e6, event.ask) for _, time, _, event in self.log if type(event) is kind and event.app == app)
+        found = ((at.time / 1e6, at.event.ask) for at in self.log if type(at.event) is kind and at.event.app == app)
         return list(dict.fromkeys(found))
 
     def asked(self, app):

@@ -78,6 +78,8 @@ def test_a_synth_job_books_first_and_runs_whatever_the_answer(trace_of, cores, s
     assert {name: plan["state"] for name, plan in run.result.outcome["reservations"].items()} == dict.fromkeys(
         booking, state
     )
-    inside = {event.app for *_, event in run.log if type(event) is AppSubmitted and event.queue != "root.etl"}
+    inside = {
+        event.app for entry in run.log if type(event := entry.event) is AppSubmitted and event.queue != "root.etl"
+    }
     assert inside == (booking if state == "Expired" else set())
     assert {app["result"] for app in run.apps.values()} == {"succeeded"}

@@ -25,6 +25,8 @@ R = TypeVar("R", bound=Record)
 
 _catalog = Catalog(schema_folder())
 _INPUT_TAGS = {kind.__name__: tag for tag, kind in INPUT_TYPES.items()}
+_event_readers: dict[bytes, Callable[[bytes, int], tuple[Event, int]]] = {}
+"""By header, for the kinds met so far."""
 
 
 class EventTooLarge(MusterError):
@@ -63,14 +65,17 @@ def encode_event(event: Event) -> bytes:
 
 
 def decode_event(payload: bytes) -> Event:
-    return _event_decoder(payload[:HEADER_BYTES])(payload)
-
-
-@functools.cache
-def _event_decoder(header: bytes) -> Callable[[bytes], Event]:
-    if (name := _catalog.name_of(header)) not in EVENT_TYPES:
+    try:
+        event, end = _event_readers[payload[:HEADER_BYTES]](payload, HEADER_BYTES)
+        if end == len(payload):
+            return event
+    except UNUSUAL:
+        pass
+    if (name := _catalog.name_of(payload[:HEADER_BYTES])) not in EVENT_TYPES:
         raise Undecodable(f"the Avro record {name} is not an event")
-    return _decoder(EVENT_TYPES[name])
+    _event_readers[_catalog.header(name)] = body_reader(EVENT_TYPES[name])
+    decode: Callable[[bytes], Event] = _decoder(EVENT_TYPES[name])
+    return decode(payload)
 
 
 def encode_envelope(envelope: Envelope) -> bytes:

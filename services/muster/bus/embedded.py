@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing, contextmanager
+from itertools import starmap
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,7 +22,7 @@ from muster.bus.interface import (
     check_lengths,
     wall_clock,
 )
-from muster.model.base import MusterError, maker
+from muster.model.base import MusterError
 from muster.model.topics import Topic
 
 T = TypeVar("T")
@@ -119,7 +120,7 @@ class EmbeddedBus:
         columns = "position, time, key, CAST(value AS BLOB)"  # An edit by hand may leave text or a number.
         query = f'SELECT {columns} FROM "{topic}" WHERE position >= ? ORDER BY position LIMIT ?'
         with _reported(self._path), closing(self._reading.execute(query, (position, limit))) as rows:
-            for record in map(maker(Stored), rows):
+            for record in starmap(Stored, rows):
                 records.append(record)
                 size += len(record.value)
                 if size >= POLL_BYTES:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, Protocol
 
-from muster.model.base import SECOND, MusterError
+from muster.model.base import SECOND, MusterError, Value
 from muster.model.topics import Topic
 
 RECORD_BYTES = 1_000_000
@@ -34,7 +34,7 @@ class Fenced(BusError):
         super().__init__(f"another engine has taken over pool {pool!r}, so this one is fenced")
 
 
-class Stored(NamedTuple):
+class Stored(Value, frozen=True):
     offset: int
     time: int
     """When the bus appended it, in Unix microseconds."""

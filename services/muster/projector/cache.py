@@ -1,6 +1,5 @@
 """Rows in memory between the events that change them and the batch that writes them."""
 
-from collections import OrderedDict
 from typing import Any, Generic, TypeVar
 
 from msgspec.structs import astuple
@@ -15,7 +14,7 @@ R = TypeVar("R", bound=Row)
 Key = int | str | tuple[int | str, ...]
 
 CACHED_ROWS = 50_000
-"""For each table. A row that has dropped out is read again when an event needs it."""
+"""For each table, besides those of one batch. A row that has dropped out is read again when an event needs it."""
 
 
 class RowCache(Generic[R]):
@@ -32,7 +31,9 @@ class RowCache(Generic[R]):
         self._changed: dict[Key, R] = {}
         self._touched: dict[Any, Any] = history.touched if history else self._changed
         """Changed in this moment. Without a history nobody asks, and noting a row twice is quicker than a test."""
-        self._written: OrderedDict[Key, R] = OrderedDict()
+        self._written: dict[Key, R] = {}
+        self._older: dict[Key, R] = {}
+        """What `_written` held when it last filled its half of the capacity."""
 
     def put(self, key: Key, row: R) -> R:
         self._changed[key] = self._touched[key] = row
@@ -40,7 +41,7 @@ class RowCache(Generic[R]):
 
     def peek(self, key: Key) -> R | None:
         """The row, only to be read."""
-        return self._changed.get(key) or self._written.get(key) or self._load(key)
+        return self._changed.get(key) or self._written.get(key) or self._older.get(key) or self._load(key)
 
     def find(self, key: Key) -> R | None:
         """The row, to be changed in place."""
@@ -73,15 +74,13 @@ class RowCache(Generic[R]):
 
     def write(self) -> None:
         for row in self._changed.values():
-            self._writer.add(*astuple(row))
+            self._writer.add(astuple(row))
         self._writer.write(self.connection)
         if self._capacity:
-            for key, row in self._changed.items():
-                self._written[key] = row
-                self._written.move_to_end(key)
+            self._written |= self._changed
         self._changed.clear()
-        while len(self._written) > self._capacity:
-            self._written.popitem(last=False)
+        if 2 * len(self._written) > self._capacity:
+            self._written, self._older = {}, self._written
 
     def _load(self, key: Key) -> R | None:
         values = key if isinstance(key, tuple) else (key,)

@@ -12,9 +12,8 @@ from muster.model.reservations import shown_path
 from muster.model.states import ENDED_STATES, Fate
 from muster.model.wording import ENDINGS, FATES, amounts_words, counted, ending_words, preemption_words
 from muster.projector import entries
-from muster.projector.cache import RowCache
+from muster.projector.books import Books
 from muster.projector.writing import TableWriter
-from muster.views import rows
 from muster.views.tables import INPUTS, JOURNAL
 
 LISTED_MEMBERS = 5
@@ -26,20 +25,12 @@ _WORK_INPUTS = ("app.submit", "ask.add")
 class Journal:
     """It sees each event before the other tables do, so that it can say what changes. It alters no row of theirs."""
 
-    def __init__(
-        self,
-        queues: RowCache[rows.QueueRow],
-        nodes: RowCache[rows.NodeRow],
-        apps: RowCache[rows.AppRow],
-        allocations: RowCache[rows.AllocationRow],
-        reservations: RowCache[rows.ReservationRow],
-    ) -> None:
-        self._queues, self._nodes, self._apps = queues, nodes, apps
-        self._allocations, self._reservations = allocations, reservations
+    def __init__(self, books: Books) -> None:
+        self._books = books
         self._inputs, self._entries = TableWriter(INPUTS), TableWriter(JOURNAL)
         self._count = 0
-        self.event: tuple[int, int, int, str]
-        """The number, time, cause and name of the event that one of the TELLERS is about to be given."""
+        self.kind = ""
+        """The name of the event that one of the TELLERS is about to be given."""
 
     def begin(self, connection: Connection) -> None:
         self._count = self._count or connection.scalar(select(func.max(JOURNAL.c.entry))) or 0
@@ -58,15 +49,16 @@ class Journal:
     ) -> None:
         app, submission = (about.app, about.submission) if about else (None, None)
         self._count += 1
-        text = text if len(text) <= _LONGEST else shorten(text, _LONGEST)
-        self._entries.add(self._count, *self.event, text, app, submission, node, queue, owner, None)
+        books, entry, text = self._books, self._count, text if len(text) <= _LONGEST else shorten(text, _LONGEST)
+        self._entries.add(
+            (entry, books.seq, books.time, books.cause, self.kind, text, app, submission, node, queue, owner, None)
+        )
 
     def _tell_input(self, event: events.InputAnswered, named: entries.Named, about: entries.Named) -> None:
         self._count += 1
-        text = shorten(entries.input_words(event, named), _LONGEST)
-        self._entries.add(
-            self._count, *self.event, text, about.app, None, about.node, about.queue, about.user, event.actor
-        )
+        books, text = self._books, shorten(entries.input_words(event, named), _LONGEST)
+        subjects = about.app, None, about.node, about.queue, about.user, event.actor
+        self._entries.add((self._count, books.seq, books.time, books.cause, self.kind, text, *subjects))
 
     def _input_answered(self, event: events.InputAnswered) -> None:
         """An accepted input is told by what it causes, and has an entry of its own in its sender's history alone."""
@@ -78,9 +70,8 @@ class Journal:
             named = entries.named_in(event)
             if event.actor and (event.actor != named.user or event.repeats):
                 self._tell_input(event, named, about=entries.Named())
-        seq, time, _, _ = self.event
-        reason = named and named.reason
-        self._inputs.add(seq, time, event.topic, event.type, event.id, event.actor, reason, refusal and refusal.code)
+        books, reason, code = self._books, named and named.reason, refusal and refusal.code
+        self._inputs.add((books.seq, books.time, event.topic, event.type, event.id, event.actor, reason, code))
 
     # Queues, reservations and nodes
 
@@ -93,7 +84,7 @@ class Journal:
         )
 
     def _queue_defined(self, event: events.QueueDefined) -> None:
-        self._tell_queue(entries.queue_words(event, self._queues.peek(event.spec.path)), event.spec.path)
+        self._tell_queue(entries.queue_words(event, self._books.queues.rows.peek(event.spec.path)), event.spec.path)
 
     def _queue_removed(self, event: events.QueueRemoved) -> None:
         self._tell_queue("Queue removed", event.queue)
@@ -112,7 +103,7 @@ class Journal:
         self._tell(entries.booking_words(event), queue=event.queue, owner=event.user)
 
     def _reservation_state_changed(self, event: events.ReservationStateChanged) -> None:
-        before = self._reservations.get(event.reservation)
+        before = self._books.reservations.get(event.reservation)
         text = f"Reservation {event.reservation} is {event.state}" + (f": {event.reason}" if event.reason else "")
         self._tell(text, queue=before.queue, owner=before.owner)
 
@@ -121,7 +112,7 @@ class Journal:
         self._tell(f"Node joined with {amounts_words(event.capacity)}{cordon}", node=event.node)
 
     def _node_updated(self, event: events.NodeUpdated) -> None:
-        self._tell(entries.node_words(event, self._nodes.get(event.node)), node=event.node)
+        self._tell(entries.node_words(event, self._books.nodes.get(event.node)), node=event.node)
 
     def _node_cordon_changed(self, event: events.NodeCordonChanged) -> None:
         self._tell("Node cordoned" if event.cordoned else "Node uncordoned", node=event.node)
@@ -136,7 +127,7 @@ class Journal:
         self._tell(f"Submitted{where} for user {event.user}", event, None, event.queue, event.user)
 
     def _app_moved(self, event: events.AppMoved) -> None:
-        app = self._apps.get(event.submission)
+        app = self._books.apps.get(event.submission)
         if app.queue != event.queue:
             self._tell(f"Moved from {app.queue} to {event.queue}", event, None, event.queue, app.owner)
 
@@ -188,13 +179,13 @@ class Journal:
             self._tell(f"Released {members}: {ending}{fate}", event, node)
 
     def _tell_preemption(self, event: events.AskEvent, preemption: Preemption, node: str, members: str) -> None:
-        app = self._apps.get(event.submission)
+        app = self._books.apps.get(event.submission)
         self._tell(f"Preempted {members} {preemption_words(preemption)}", event, node, app.queue, app.owner)
         if preemption.app:
             self._tell(f"Ask {preemption.ask} preempts {members} of application {event.app} on {node}", preemption)
 
     def _placed(self, event: events.AskEvent, placements: list[int]) -> list[tuple[str, str]]:
-        return _by_node(event, [(row.node, row.member) for row in map(self._allocations.get, placements)])
+        return _by_node(event, [(row.node, row.member) for row in map(self._books.allocations.get, placements)])
 
 
 def _noun(event: events.AskEvent) -> str:

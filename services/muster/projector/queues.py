@@ -20,7 +20,7 @@ class QueueBooks:
     """
 
     def __init__(self, queues: RowCache[QueueRow], usage: TableWriter, definitions: History) -> None:
-        self._queues = queues
+        self.rows = queues
         self._usage = usage
         self._definitions = definitions
         self._touched: dict[str, QueueRow] = {}
@@ -30,7 +30,7 @@ class QueueBooks:
         spec = event.spec
         if _is_hidden(spec.path):
             return
-        before = self._queues.find(spec.path)
+        before = self.rows.find(spec.path)
         known_capacity = before.plan_capacity if before and before.removed_at is None else None
         queue = QueueRow(
             queue=spec.path,
@@ -44,22 +44,22 @@ class QueueBooks:
             spec=spec,
             plan_capacity=(known_capacity or {}) if spec.plan else None,
         )
-        self._touched[spec.path] = self._definitions.touched[spec.path] = self._queues.put(spec.path, queue)
+        self._touched[spec.path] = self._definitions.touched[spec.path] = self.rows.put(spec.path, queue)
 
     def set_guarantee(self, path: str, guaranteed: Amounts) -> None:
         if not _is_hidden(path):
-            queue = self._queues.edit(path)
+            queue = self.rows.edit(path)
             queue.guaranteed, queue.spec = guaranteed, replace(queue.spec, guaranteed=guaranteed)
             self._touched[path] = self._definitions.touched[path] = queue
 
     def resize_plan(self, path: str, capacity: Amounts) -> None:
-        queue = self._definitions.touched[path] = self._queues.edit(path)
+        queue = self._definitions.touched[path] = self.rows.edit(path)
         queue.plan_capacity = capacity
 
     def remove(self, path: str, time: int) -> None:
         if _is_hidden(path):
             return
-        queue = self._touched[path] = self._queues.edit(path)
+        queue = self._touched[path] = self.rows.edit(path)
         queue.removed_at = time
 
     def count(self, leaf: str, size: Amounts, *, allocated: int, pending: int) -> None:
@@ -78,7 +78,7 @@ class QueueBooks:
         for leaf, (allocated, pending) in self._changes.items():
             path: str | None = leaf
             while path:
-                queue = touched[path] = self._queues.edit(path)
+                queue = touched[path] = self.rows.edit(path)
                 if allocated:
                     add(queue.allocated, allocated)
                 if pending:
@@ -87,7 +87,7 @@ class QueueBooks:
         self._changes.clear()
         for queue in touched.values():
             removed = queue.removed_at is not None
-            self._usage.add(queue.queue, time, queue.allocated, queue.pending, queue.guaranteed, queue.max, removed)
+            self._usage.add((queue.queue, time, queue.allocated, queue.pending, queue.guaranteed, queue.max, removed))
         touched.clear()
 
 

@@ -7,7 +7,7 @@ writes them unawares, nobody else sees them or waits for them, and the database 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from sqlalchemy import Connection, Insert, Table, delete, insert, inspect, select
+from sqlalchemy import Connection, Table, delete, inspect, select
 
 from muster.projector.layout import stands_as_defined, tables_in
 from muster.projector.projection import Projection
@@ -87,7 +87,7 @@ def _position_in(connection: Connection, tables: dict[str, Table]) -> PositionRo
 def _refill(connection: Connection, table: Table, source: Table) -> None:
     """A table that stays blocks no reader, and keeps the grants, indexes and views that people have made on it."""
     connection.execute(delete(table))
-    connection.execute(_copy(source, table))
+    _copy(connection, source, table)
     for index in table.indexes:
         index.create(connection, checkfirst=True)
 
@@ -95,8 +95,10 @@ def _refill(connection: Connection, table: Table, source: Table) -> None:
 def _replace(connection: Connection, table: Table, source: Table) -> None:
     table.drop(connection, checkfirst=True)
     table.create(connection)
-    connection.execute(_copy(source, table))
+    _copy(connection, source, table)
 
 
-def _copy(source: Table, table: Table) -> Insert:
-    return insert(table).from_select(table.c.keys(), select(source))
+def _copy(connection: Connection, source: Table, table: Table) -> None:
+    """With no list of columns, SQLite copies the rows and the indexes as they are stored."""
+    name_of = connection.dialect.identifier_preparer.format_table
+    connection.exec_driver_sql(f"INSERT INTO {name_of(table)} SELECT * FROM {name_of(source)}")

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 from typing import Any, Protocol
 
 import msgspec
-from sqlalchemy import URL, Connection, Engine, Insert, inspect, make_url, select
+from sqlalchemy import URL, Connection, Engine, inspect, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from muster.views.errors import DatabaseDown
@@ -15,7 +14,7 @@ from muster.views.errors import ViewsError as ViewsError
 from muster.views.postgresql import PostgreSQL
 from muster.views.rows import PositionRow
 from muster.views.sqlite import SQLite
-from muster.views.tables import POSITION, View
+from muster.views.tables import POSITION
 
 _URL_FORMS = "sqlite:///FILE or postgresql://USER@HOST/DATABASE"
 
@@ -100,15 +99,6 @@ def read_position(connection: Connection) -> PositionRow | None:
         return None
     found = connection.execute(select(POSITION.table)).mappings().first()
     return POSITION.read(found) if found else None
-
-
-def upsert(connection: Connection, view: View[Any]) -> Insert:
-    """An insert that overwrites the row with the same key."""
-    # Importing both dialects would take a tenth of the time of a command that reads.
-    insert = import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(view.table)
-    others = {column.name: insert.excluded[column.name] for column in view.c if not column.primary_key}
-    statement: Insert = insert.on_conflict_do_update(index_elements=view.key, set_=others)
-    return statement
 
 
 def _to_json(value: object) -> str:

@@ -11,7 +11,6 @@ from typing import Any
 from sqlalchemy import URL, Connection, Engine, create_engine, event, func, select, text
 from sqlalchemy.schema import CreateSchema
 
-from muster.views.bulk import as_json, write_in_bulk
 from muster.views.errors import DatabaseDown, ViewsError
 
 logger = logging.getLogger(__name__)
@@ -65,7 +64,6 @@ class PostgreSQL:
         engine = create_engine(self._url, isolation_level=isolation, pool_pre_ping=True, **settings)
         event.listen(engine, "do_connect", lambda _dialect, _record, _, parameters: self._add_password(parameters))
         event.listen(engine, "connect", lambda connection, _: self._set_up(connection, writing), insert=True)
-        write_in_bulk(engine, as_json)
         return engine
 
     def begin(self, connection: Connection, *, exclusive: bool) -> None:

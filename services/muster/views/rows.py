@@ -25,7 +25,7 @@ class KeepKind(StrEnum):
     ENDED = "ended"
 
 
-class Row(Struct, kw_only=True):
+class Row(Struct, kw_only=True, gc=False):
     pass
 
 

@@ -6,8 +6,6 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event
 
-from muster.views.bulk import as_values, write_in_bulk
-
 LOCK_SECONDS = 30
 """How long a connection waits for another's lock."""
 WRITER_CACHE_KIB = 64 * 1024
@@ -26,7 +24,6 @@ class SQLite:
         # Left to itself, the driver would begin no transaction before a read or a change of tables.
         engine = create_engine(self._url, connect_args={"timeout": LOCK_SECONDS, "isolation_level": None}, **settings)
         event.listen(engine, "connect", lambda connection, _: _set_up(connection, writing))
-        write_in_bulk(engine, as_values)
         return engine
 
     def begin(self, connection: Connection, *, exclusive: bool) -> None:

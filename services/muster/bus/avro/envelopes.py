@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from hashlib import sha256
 
-from muster.bus.avro.reading import DIGITS, NUMBERS
+from muster.bus.avro.reading import DIGITS, FIRST_DIGIT, NUMBERS
 from muster.bus.avro.writing import LONGS
 from muster.model.events import Entry, Event
 
@@ -30,14 +30,20 @@ def write_chain(
 
 def envelope_reader(header: bytes, otherwise: Callable[[bytes], Fields]) -> Callable[[bytes], Fields]:
     number = b"(" + DIGITS + b")"
-    match = re.compile(re.escape(header) + 3 * number + b"([\0\1])" + _HASH_LENGTH + b"(.{32})" + number, re.S).match
+    # Each sequence number is new, but 64 in a row differ only in their first digit, so the rest can be looked up.
+    even_digit = b"[" + bytes(range(128, 256, 2)) + b"]"
+    fields = (
+        even_digit + rb"([\x80-\xff]{0,7}[\0-\x7f])" + 2 * number + b"([\0\1])" + _HASH_LENGTH + b"(.{32})" + number
+    )
+    match, seq_at = re.compile(re.escape(header) + fields, re.S).match, len(header)
 
     def read(record: bytes) -> Fields:
         if found := match(record):
-            seq, time, cause, last, previous, length = found.groups()
+            rest, time, cause, last, previous, length = found.groups()
             body = record[found.end() :]
             if length == LONGS[len(body)]:
-                return NUMBERS[seq], NUMBERS[time], NUMBERS[cause], last == b"\1", previous, body
+                seq = NUMBERS[b"\x80" + rest] + FIRST_DIGIT[record[seq_at]]
+                return seq, NUMBERS[time], NUMBERS[cause], last == b"\1", previous, body
         return otherwise(record)
 
     return read

@@ -43,6 +43,10 @@ class _Numbers(dict[bytes, int]):
 
 
 NUMBERS = _Numbers()
+FIRST_DIGIT = [(byte & 127) >> 1 for byte in range(256)]
+"""What it adds to a long that is not negative."""
+_SHORT_SPAN = [0 if byte & 129 else 1 + (byte >> 1) for byte in range(256)]
+"""By the first byte of a string: the bytes that it takes, or 0 unless that one holds its whole length."""
 
 
 def _length(data: bytes, at: int) -> tuple[int, int]:
@@ -81,6 +85,9 @@ class _SourceWriter:
             "digits": re.compile(DIGITS + b"|").match,
             "numbers": NUMBERS,
             "small": [NUMBERS[bytes((digit,))] for digit in range(128)],
+            "first": FIRST_DIGIT,
+            "second": [(byte & 127) << 6 for byte in range(256)],
+            "span": _SHORT_SPAN,
             "length": _length,
             "double": struct.Struct("<d").unpack_from,
             "body_reader": body_reader,
@@ -136,10 +143,12 @@ class _SourceWriter:
         self._open.pop()
 
     def _long(self, target: str) -> Lines:
+        any_long = f"{target} = numbers[data[at:(at := digits(data, at).end())]]"
         yield f"if (n := data[at]) < 128: {target} = small[n]; at += 1"
-        yield f"elif data[at + 1] < 128: {target} = numbers[data[at:(at := at + 2)]]"
-        yield f"elif data[at + 2] < 128: {target} = numbers[data[at:(at := at + 3)]]"
-        yield f"else: {target} = numbers[data[at:(at := digits(data, at).end())]]"
+        yield f"elif n & 1: {any_long}"
+        yield f"elif (m := data[at + 1]) < 128: {target} = first[n] + second[m]; at += 2"
+        yield f"elif (k := data[at + 2]) < 128: {target} = first[n] + second[m] + (k << 13); at += 3"
+        yield f"else: {any_long}"
 
     def _count(self, target: str) -> Lines:
         yield f"{target} = data[at]"
@@ -148,16 +157,17 @@ class _SourceWriter:
 
     def _bytes(self, target: str, form: str) -> Lines:
         # A slice past the end is short and raises nothing, but it leaves `at` past the end, which the caller checks.
-        yield from self._count("n")
-        yield f"{target} = {form.format('data[at:(at := at + n)]')}"
+        yield f"if n := span[data[at]]: {target} = {form.format('data[at + 1:(at := at + n)]')}"
+        yield f"else: n, at = length(data, at); {target} = {form.format('data[at:(at := at + n)]')}"
 
     def _word(self, target: str, words: list[Any]) -> Lines:
-        yield from self._bytes(target, self._constant({word.encode(): word for word in words}) + "[{}]")
+        known = self._constant({bytes((2 * len(word.encode()),)) + word.encode(): word for word in words})
+        yield f"{target} = {known}[data[at:(at := at + span[data[at]])]]"
 
     def _union(self, options: list[types.Type], target: str) -> Lines:
-        yield "n = data[at]; at += 1"
         for number, option in enumerate(options):
-            yield f"{'elif' if number else 'if'} n == {2 * number}:"
+            yield f"elif data[at] == {2 * number}:" if number else "if not data[at]:"
+            yield "    at += 1"
             yield from _indented(self.value(option, target))
         yield "else: raise ValueError('no branch')"
 

@@ -1,0 +1,39 @@
+"""What each event means for the views. It shares no code with the engine's fold, so each is a check on the other."""
+
+from collections.abc import Callable
+from typing import Any
+
+from muster.model import events
+from muster.projector.books import Books
+from muster.projector.effects import apps, cluster, members, waits
+
+EFFECTS: dict[type[events.Event], Callable[[Books, Any], None]] = {
+    events.QueueDefined: cluster.queue_defined,
+    events.QueueRemoved: cluster.queue_removed,
+    events.GuaranteeChanged: cluster.guarantee_changed,
+    events.PlanResized: cluster.plan_resized,
+    events.ReservationBooked: cluster.reservation_booked,
+    events.ReservationRefused: cluster.reservation_refused,
+    events.ReservationStateChanged: cluster.reservation_state_changed,
+    events.NodeAdded: cluster.node_added,
+    events.NodeUpdated: cluster.node_updated,
+    events.NodeCordonChanged: cluster.node_cordon_changed,
+    events.NodeRemoved: cluster.node_removed,
+    events.AppSubmitted: apps.app_submitted,
+    events.AppMoved: apps.app_moved,
+    events.AllowancesChanged: apps.allowances_changed,
+    events.AppStateChanged: apps.app_state_changed,
+    events.GangPhaseChanged: apps.gang_phase_changed,
+    events.AskAdded: members.ask_added,
+    events.AskRestarted: members.ask_restarted,
+    events.MembersWithdrawn: members.members_withdrawn,
+    events.MembersPlaced: members.members_placed,
+    events.MembersStarted: members.members_started,
+    events.MembersStopping: members.members_stopping,
+    events.MembersReleased: members.members_released,
+    events.AsksWaiting: waits.asks_waiting,
+    events.NodeReserved: waits.node_reserved,
+    events.RoomHeld: waits.room_held,
+    events.RoomClaimed: waits.room_claimed,
+    events.KeepEnded: waits.keep_ended,
+}

@@ -1,0 +1,55 @@
+"""Applications as a whole."""
+
+from muster.model import events
+from muster.model.states import ENDED_STATES, GangPhase
+from muster.projector.books import Books
+from muster.views import rows
+
+
+def app_submitted(books: Books, event: events.AppSubmitted) -> None:
+    app = rows.AppRow(
+        submission=event.submission,
+        app=event.app,
+        owner=event.user,
+        owner_groups=event.groups,
+        tags=event.tags,
+        queue=event.queue,
+        reservation=event.reservation,
+        rejection=event.rejection,
+        gang=event.gang,
+        gang_phase=GangPhase.GATHERING if event.gang else None,
+        allowances=event.allowances,
+        submitted_at=books.time,
+        changed_at=books.time,
+    )
+    books.apps.put(event.submission, app)
+
+
+def app_moved(books: Books, event: events.AppMoved) -> None:
+    app = books.apps.edit(event.submission)
+    if app.queue and app.queue != event.queue:
+        for ask in books.asks.all_with("submission", event.submission):
+            pending = 0 if ask.placeholder else ask.pending
+            books.queues.count(app.queue, ask.size, allocated=-ask.allocated, pending=-pending)
+            books.queues.count(event.queue, ask.size, allocated=ask.allocated, pending=pending)
+    app.queue, app.reservation, app.moved_at = event.queue, event.reservation, books.time
+
+
+def allowances_changed(books: Books, event: events.AllowancesChanged) -> None:
+    books.apps.edit(event.submission).allowances = event.allowances
+
+
+def app_state_changed(books: Books, event: events.AppStateChanged) -> None:
+    app = books.apps.edit(event.submission)
+    app.state, app.reason, app.changed_at = event.state, event.reason, books.time
+    app.result, app.failure = event.result, event.failure
+    if event.state in ENDED_STATES:
+        app.ended_at = books.time
+    books.app_states.add(
+        (event.submission, books.seq, books.time, books.cause, event.state, event.previous, event.reason)
+    )
+
+
+def gang_phase_changed(books: Books, event: events.GangPhaseChanged) -> None:
+    app = books.apps.edit(event.submission)
+    app.gang_phase, app.gang_restarts = event.phase, event.restarts

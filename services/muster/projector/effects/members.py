@@ -1,0 +1,129 @@
+"""Asks and their members."""
+
+from muster.model import events
+from muster.model.details import Placed
+from muster.model.quantities import GPU, add
+from muster.model.states import PREEMPTIONS, AllocationState, Fate
+from muster.projector.books import Books
+from muster.projector.effects.waits import leave_line
+from muster.views.rows import AllocationRow, AskRow
+
+
+def ask_added(books: Books, event: events.AskAdded) -> None:
+    ask = AskRow(
+        ask_id=event.ask_id,
+        submission=event.submission,
+        app=event.app,
+        ask=event.ask,
+        placeholder=event.placeholder,
+        task_group=event.ask if event.placeholder else event.task_group,
+        size=event.size,
+        count=event.count,
+        priority=event.priority,
+        time_limit=event.time_limit,
+        retries=event.retries,
+        requeue=event.requeue,
+        max_parallel=event.max_parallel,
+        after_asks=event.after,
+        grace_period=event.grace_period,
+        launch=event.launch,
+        added_at=books.time,
+    )
+    _count(books, books.asks.put(event.ask_id, ask), pending=event.count)
+
+
+def ask_restarted(books: Books, event: events.AskRestarted) -> None:
+    ask = books.asks.edit(event.ask_id)
+    ask.succeeded = ask.failed = ask.cancelled = 0
+    ask.cancel_reason = None
+    _count(books, ask, pending=ask.count - ask.pending)
+
+
+def members_withdrawn(books: Books, event: events.MembersWithdrawn) -> None:
+    ask = books.asks.edit(event.ask_id)
+    withdrawn = sum(indexes.stop - indexes.start for indexes in event.indexes)
+    if withdrawn:
+        ask.cancelled += withdrawn
+        ask.cancel_reason = event.reason
+        _count(books, ask, pending=-withdrawn)
+
+
+def _count(books: Books, ask: AskRow, *, pending: int = 0, allocated: int = 0) -> None:
+    """Change the numbers of an ask's members, and with them its application's and its queues'."""
+    ask.pending += pending
+    ask.allocated += allocated
+    if not ask.pending:
+        leave_line(books, ask)
+    app = books.apps.edit(ask.submission)
+    if ask.placeholder:
+        app.placeholders += allocated
+    else:
+        app.pending += pending
+        app.allocated += allocated
+    if app.queue:
+        books.queues.count(app.queue, ask.size, allocated=allocated, pending=0 if ask.placeholder else pending)
+
+
+def members_placed(books: Books, event: events.MembersPlaced) -> None:
+    ask = books.asks.edit(event.ask_id)
+    for member in event.members:
+        allocation = books.allocations.put(member.placement, _allocation(books, ask, member, event.ends_by))
+        _occupy_node(books, allocation, ask, +1)
+    _count(books, ask, pending=-len(event.members), allocated=len(event.members))
+
+
+def _allocation(books: Books, ask: AskRow, member: Placed, ends_by: int | None) -> AllocationRow:
+    return AllocationRow(
+        placement=member.placement,
+        submission=ask.submission,
+        app=ask.app,
+        ask_id=ask.ask_id,
+        ask=ask.ask,
+        member=member.index,
+        attempt=member.attempt,
+        placeholder=ask.placeholder,
+        task_group=ask.task_group,
+        replaces=member.replaces,
+        node=member.node,
+        devices=member.devices,
+        placed_at=books.time,
+        ends_by=ends_by,
+    )
+
+
+def members_started(books: Books, event: events.MembersStarted) -> None:
+    for allocation in map(books.allocations.edit, event.placements):
+        allocation.state, allocation.started_at = AllocationState.RUNNING, books.time
+
+
+def members_stopping(books: Books, event: events.MembersStopping) -> None:
+    for allocation in map(books.allocations.edit, event.placements):
+        allocation.state, allocation.stopping_at = AllocationState.RELEASING, books.time
+        allocation.reason, allocation.preemption = event.reason, event.preemption
+    if event.reason in PREEMPTIONS and not event.placeholder:
+        books.apps.edit(event.submission).preempted += len(event.placements)
+
+
+def members_released(books: Books, event: events.MembersReleased) -> None:
+    ask = books.asks.edit(event.ask_id)
+    for allocation in map(books.allocations.edit, event.placements):
+        allocation.state, allocation.released_at = AllocationState.RELEASED, books.time
+        allocation.reason, allocation.fate = event.reason, event.fate
+        allocation.exit_code, allocation.exit_cause = event.exit_code, event.cause
+        allocation.preemption = event.preemption or allocation.preemption
+        _occupy_node(books, allocation, ask, -1)
+    released = len(event.placements)
+    if event.fate is Fate.SUCCEEDED:
+        ask.succeeded += released
+    elif event.fate is Fate.FAILED:
+        ask.failed += released
+    _count(books, ask, allocated=-released, pending=released if event.fate in (Fate.RETRIED, Fate.REQUEUED) else 0)
+
+
+def _occupy_node(books: Books, allocation: AllocationRow, ask: AskRow, sign: int) -> None:
+    node = books.nodes.edit(allocation.node)
+    node.allocations += sign
+    add(node.allocated, ask.size, sign)
+    for device in allocation.devices:
+        node.devices += [0] * (device + 1 - len(node.devices))
+        node.devices[device] += sign * (ask.size[GPU] // len(allocation.devices))
