@@ -13,6 +13,7 @@ FORMATS = {
     "jobs.csv": "csv",
     "dlrm.csv": "dlrm",
     "helios.csv": "helios",
+    "helios-log.csv": "helios-log",
     "itp.csv": "itp",
     "sls.json": "sls",
     "racks.json": "sls-nodes",

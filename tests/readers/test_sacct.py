@@ -53,6 +53,11 @@ FORMS = {
     "commas": (quoted(","), {}),
     "semicolons": (quoted(";"), {}),
     "fixed width": (fixed_width(), {}),
+    "fixed width, no header": (fixed_width().split("\n", 2)[2], {"columns": COLUMNS}),
+    "commas, not quoted": (TEXT.replace("|", ",").replace("train", "a,b"), {}),
+    "semicolons, not quoted": (TEXT.replace("|", ";").replace("train", "a;b"), {}),
+    "trailing, and a delimiter in a name": (TEXT.replace("\n", "|\n").replace("train", "a|b"), {}),
+    "under its command": (f"$ sacct -P --format={COLUMNS}\n{TEXT}", {}),
 }
 
 
@@ -69,6 +74,42 @@ def test_other_columns_stand_in_for_missing_ones(trace_of):
     text = "JobID|Start|End|AllocCPUS|TimelimitRaw|ReqMem\n9|1700000000|1700000090|2K|5|2147486648Mn\n"
     (job,) = trace_of(text).jobs
     assert (job.total, job.duration, job.estimate) == ({"vcore": 2_048_000}, 90 * SECOND, 300 * SECOND)
+
+
+def test_older_versions_count_gpus_in_a_column_of_their_own(trace_of):
+    rows = "".join(f"1|0|60|1|{gres}\n" for gres in ("gpu:2", "nic:1,gpu:v100:3", ""))
+    jobs = trace_of(f"JobID|Start|ElapsedRaw|NCPUS|AllocGRES\n{rows}").jobs
+    assert [job.total.get(GPU) for job in jobs] == [2000, 3000, None]
+
+
+def test_values_that_the_usual_widths_cut_short(trace_of):
+    trace = trace_of(
+        "JobID             User      Start    Elapsed  Timelimit NCPUS \n"
+        "------------ --------- ---------- ---------- ---------- ----- \n"
+        "12345678_10+       ada 1700000000 10-00:10:+ 365-00:00+     4 \n"
+        "12345678_10+           1700000000 10-00:10:+                4 \n"
+    )
+    (job,) = trace.jobs
+    assert (job.duration, job.estimate) == (864_600 * SECOND, 365 * 86_400 * SECOND)
+    assert trace.skipped == {"a step of a job": 1}
+
+
+def test_without_ids_a_step_is_told_by_its_lack_of_a_user(trace_of):
+    trace = trace_of("User|Start|Elapsed|NCPUS\nada|0|01:00|2\n|0|01:00|2\n")
+    assert ([job.name for job in trace.jobs], trace.skipped, trace.warnings) == (["job-1"], {"a step of a job": 1}, [])
+    assert "sacct -X" in trace_of("Start|Elapsed|NCPUS\n0|01:00|2\n").warnings[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "JobID|Constraints|User|Start|Elapsed|NCPUS|JobName\n1|a100|v100|ada|0|01:00|8|x\n",
+        "JobID|User|Start|Elapsed|NCPUS|JobName|State|SubmitLine\n1|ada|0|01:00|8|x|FAILED|ls|wc\n",
+        "JobID,ReqTRES,AllocTRES,NodeList,User,Start,Elapsed\n1,cpu=4,node=1,cpu=8,node=2,n[1,3],ada,0,01:00\n",
+    ],
+)
+def test_a_delimiter_in_a_value_is_found_by_the_other_columns(trace_of, text):
+    assert [(job.user, job.total) for job in trace_of(text).jobs] == [("ada", {"vcore": 8000})]
 
 
 def test_dates_that_a_spreadsheet_made_numbers_are_days(trace_of):
@@ -88,6 +129,7 @@ def test_another_column_can_name_the_queue(trace_of):
         (BODY, {"columns": "JobID,Start,Elapsed,NCPUS,User,Group,State,Partition,Account"}, "the 9 columns"),
         ("JobID|JobName|AllocCPUS|State\n1|a|2|FAILED\n", {}, "lacks a time"),
         (TEXT.replace("00:02:05", "soon"), {}, "line 4: elapsed is 'soon'"),
+        ("JobID|JobName|User|Comment|Start|End|NCPUS\n1|a|b|c|d|0|9|1\n", {}, "line 2: jobname or comment holds"),
         (TEXT, {"queue_by": "QOS"}, "line 1: the header lacks qos"),
     ],
 )

@@ -109,6 +109,12 @@ def test_one_json_array_is_the_same_scenario(saved, indent):
     assert workload.warnings == []
 
 
+def test_indented_objects_are_the_same_scenario(saved):
+    text = "\n".join(json.dumps(json.loads(line), indent=2) for line in SCENARIO.split("\n") if line.startswith("{"))
+    indented, plain = (read_workload(saved(data)).inputs for data in (text, SCENARIO))
+    assert [(at, parse_json(text)) for at, text in indented] == [(at, parse_json(text)) for at, text in plain]
+
+
 def test_an_array_keeps_values_as_written_and_names_the_line_of_a_fault(saved):
     workload = read_workload(saved('[\n {"type": "x", "size": [\n  1.10\n ]},\n 7\n]'))
     assert [input.payload for input in workload.inputs] == [b'{"type":"x","size":[1.10]}', b"7"]

@@ -25,6 +25,17 @@ def test_any_estimate_below_zero_is_none(trace_of):
     assert trace_of(LOG.replace(" 600 ", " -1e308 ", 1)).jobs == trace_of(LOG.replace(" 600 ", " -1 ", 1)).jobs
 
 
+def test_a_log_that_never_ran_has_the_widths_that_were_asked_for(trace_of):
+    record = "1 0 -1 100 -1 -1 -1 3 600 -1 1 7 2 -1 1 -1 -1 -1\n"
+    assert [job.total for job in trace_of(record).jobs] == [{"vcore": 3000}]
+    assert trace_of(LOG + record).skipped["no processors"] == 1
+
+
+@pytest.mark.parametrize("comment", ["; job, submit, wait, run", "; JobID | Submit | Wait | Elapsed | NCPUS"])
+def test_a_comment_that_lists_the_fields_is_no_header(trace_of, comment):
+    assert trace_of(f"{comment}\n{LOG}").jobs == trace_of(LOG).jobs
+
+
 def test_a_field_can_name_the_queue_and_cores_can_be_a_gang(trace_of):
     first, *_ = inputs_of(trace_of(LOG, queue_by="Group"), "app.submit", one_core_members=True)
     assert first["queue"] == "root.g2"

@@ -14,6 +14,22 @@ def test_columns_can_be_mapped_with_their_units(trace_of):
     assert job.total == {"memory": 1.5 * 2**30, "licence": 3}
 
 
+@pytest.mark.parametrize(
+    ("text", "mapping"),
+    [
+        ("name,start,end,gpu\na,5,65,2\n", None),
+        ("name,submit,duration,gpu,limit,end\na,5,60,2,UNLIMITED,NaT\n", None),
+        ("job_id,num_gpu,submit_time,duration\na,2,5,60\n", "name=job_id,submit=submit_time,gpu=num_gpu"),
+        ("Job ID,Submit,Elapsed,GPU\na,5,60,2\n", "name=job_id,duration=elapsed"),
+    ],
+)
+def test_usual_names_need_no_mapping(trace_of, text, mapping):
+    trace = trace_of(text)
+    (job,) = trace.jobs
+    assert (job.name, job.submitted, job.duration, job.total) == ("a", 5 * SECOND, 60 * SECOND, {GPU: 2000})
+    assert [warning.rpartition(" ")[2] for warning in trace.warnings] == ([mapping] if mapping else [])
+
+
 def test_a_table_without_a_header_takes_its_names_from_the_user(trace_of):
     (job,) = trace_of("5,junk,1h30m,500m\n", columns="submit,,duration,cpu").jobs
     assert (job.submitted, job.duration, job.total) == (5 * SECOND, 5400 * SECOND, {"vcore": 500})
@@ -24,6 +40,7 @@ def test_a_table_without_a_header_takes_its_names_from_the_user(trace_of):
     [
         ("2026-03-02T09:30:00Z", {}),
         ("2026-03-02 10:30+01:00", {}),
+        ("2026-03-02 10:30:00 +0100", {}),
         ("2026/3/2 9:30:00", {}),
         ("02.03.2026 09:30:00", {}),
         ("2 Mar 2026 09:30", {}),
@@ -70,6 +87,11 @@ def test_dlrm_has_an_application_for_each_service(trace_of):
     assert (asks["i1"]["constraint"], asks["i1"]["allocationTags"]) == ("CARDINALITY,NODE,instance,0,1", ["instance"])
     assert "constraint" not in asks["i2"]
     assert trace.skipped == {"no run time": 1}
+
+
+def test_in_the_published_helios_log_the_column_queue_is_a_wait(trace_of):
+    job, _ = trace_of(sample("helios-log.csv")).jobs
+    assert (job.queue, job.members, job.total) == ("vcA", 2, {"vcore": 64_000, GPU: 16_000})
 
 
 def test_helios_brings_its_pools(trace_of):

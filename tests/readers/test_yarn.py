@@ -58,6 +58,18 @@ def test_broken_json_is_named_far_into_a_file(trace_of):
         trace_of(job * 3 + '{"job.id":\n oops}\n' + job)
 
 
+def test_comments_and_a_last_comma_are_read_as_in_hadoops_manual(trace_of):
+    job = '{"job.id": "a//b,]", // "its" name\n "job.tasks": [{"duration.ms": 5, // in ms\n},]}\n'
+    assert [job.name for job in trace_of(job * 2_000).yarn_jobs] == ["a//b,]"] * 2_000
+    with pytest.raises(ReadError, match="line 5: this is not JSON"):
+        trace_of(job + job.replace("5,", "5 5,"))
+
+
+def test_other_json_that_mentions_nodes_is_no_node_file(trace_of):
+    with pytest.raises(ReadError, match="nor a trace that Muster knows"):
+        trace_of('{"meta": {},\n "jobs": [{"job_id": 1, "nodes": "n1"}]}')
+
+
 def test_nodes_take_attributes_from_their_rack_and_labels(trace_of):
     trace = trace_of(sample("racks.json"))
     first, second = inputs_of(trace, "node.add")
@@ -73,6 +85,12 @@ def test_rumen_takes_the_last_attempt_of_each_task(trace_of):
     assert [(task.type, task.duration) for task in job.tasks] == [("map", 7 * SECOND), ("reduce", 4 * SECOND)]
     assert [node["node"] for node in inputs_of(trace, "node.add")] == ["h1", "h2"]
     assert trace.skipped == {"a task without an attempt": 1}
+
+
+def test_rumen_passes_over_an_attempt_that_never_started(trace_of):
+    attempts = [{"startTime": 1000, "finishTime": 9000}, {"startTime": -1, "finishTime": 9000}]
+    (job,) = trace_of(json.dumps({"jobID": "j", "submitTime": 0, "mapTasks": [{"attempts": attempts}]})).yarn_jobs
+    assert job.tasks[0].duration == 8 * SECOND
 
 
 def test_synth_draws_what_it_describes(trace_of):

@@ -30,6 +30,7 @@ FORMATS = {
     "openb-nodes": "openb",
     "dlrm": "job_table",
     "helios": "job_table",
+    "helios-log": "job_table",
     "itp": "job_table",
     "csv": "job_table",
     "swf": "swf",

@@ -18,12 +18,15 @@ SPREADSHEET_DAYS = range(30_000, 60_000)
 NAME_LENGTH = 200
 """Less than an input allows, which leaves room for a suffix."""
 
-_NOTHING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-"})
+_NOTHING = frozenset({"", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown", "-"})
+_NO_LIMIT = frozenset({"unlimited", "infinite", "inf", "partition_limit", "partition+", "invalid"})
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _PLAIN = re.compile(r"[+-]?(?=[.,]?[0-9])[0-9]{0,19}(?:([.,])[0-9]{0,30})?(?:[eE][+-]?[01]?[0-9])?")
 _TWO_READINGS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,'\u2019\s])[0-9]{3}(?:\1[0-9]{3}){0,5}(?:(?!\1)[.,][0-9]{1,30})?")
 _CLOCK = re.compile(r"(?:([0-9]{1,5})(?:-| days?,? ))?(?:([0-9]{1,6}):)?([0-9]{1,2}):([0-9]{2}(?:[.,][0-9]{1,9})?)")
+_SECONDS_CUT = re.compile(r"[0-9]+-[0-9]{2}:[0-9]{2}:?\+")
+"""From ten days on, a span is too long for sacct's usual width: 14-00:00:+."""
 
 
 class Skip(Exception):
@@ -104,6 +107,11 @@ class Row:
             raise self.fault(column, "that is past the limit of 100 years: check the unit")
         return span
 
+    def limit(self, column: str, unit: int) -> int | None:
+        """A span above 0, or None for no limit."""
+        span = None if self.text(column).lower() in _NO_LIMIT else self.span(column, unit)
+        return span if span and span > 0 else None
+
     def time(self, column: str, unit: int = SECOND) -> int | None:
         """Microseconds, from a number of units or a date. A date without a zone is read as UTC."""
         if not (cell := self.text(column)):
@@ -129,7 +137,7 @@ def clean_name(text: str) -> str:
 
 
 def _spelled_span(cell: str) -> int | None:
-    if clock := _CLOCK.fullmatch(cell):
+    if clock := _CLOCK.fullmatch(cell[:-1].rstrip(":") if _SECONDS_CUT.fullmatch(cell) else cell):
         days, hours, minutes = (int(part or 0) for part in clock.groups()[:3])
         if clock[1] and not clock[2]:  # After days, two parts are hours and minutes.
             return (days * 1440 + minutes * 60 + int(clock[4][:2])) * 60 * SECOND

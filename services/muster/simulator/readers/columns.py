@@ -1,6 +1,7 @@
 """Which column of a table holds what. The public traces that are plain tables are presets of this."""
 
 import difflib
+from collections.abc import Collection
 from typing import NamedTuple
 
 from muster.model.base import shorten
@@ -14,10 +15,24 @@ RESOURCES = ("cpu", "memory", "gpu")
 FIELDS = ("name", *TIMES, *RESOURCES, "nodes", "user", "group", "queue", "priority", "service", "max_per_node")
 OTHER_RESOURCE = "resource."
 
+_USUAL_NAMES = {
+    "name": ("job_id", "jobid", "id"),
+    "submit": ("submit_time", "submission_time", "arrival_time"),
+    "start": ("start_time",),
+    "end": ("end_time", "finish_time"),
+    "duration": ("run_time", "runtime", "elapsed"),
+    "cpu": ("cpus", "cores", "num_cpu", "num_cpus"),
+    "gpu": ("gpus", "num_gpu", "num_gpus"),
+}
+
 
 class Column(NamedTuple):
     name: str
     unit: str = ""
+
+    @property
+    def time_unit(self) -> int:
+        return TIME_UNITS[self.unit or "s"]
 
 
 Columns = dict[str, Column]
@@ -38,6 +53,10 @@ PRESETS = {
         snapshot=True,
     ),
     "helios": Preset("name=job_id,user=user,queue=tenant,submit=submit_time:us,duration=duration_s,gpu=num_chips"),
+    "helios-log": Preset(
+        "name=job_id,user=user,queue=vc,submit=submit_time,start=start_time,duration=duration,"
+        "cpu=cpu_num,gpu=gpu_num,nodes=node_num"
+    ),
     "itp": Preset("name=job_id,submit=submission_time,duration=duration,gpu=num_gpu"),
 }
 
@@ -55,6 +74,13 @@ def parse_columns(text: str) -> Columns:
         _check_unit(field, unit.strip())
         columns[field] = Column(column_name(name), unit.strip())
     return columns
+
+
+def columns_by_name(header: Collection[str], *, usual_names: bool) -> Columns:
+    """Those that have a field's own name, or else one of its usual names."""
+    names = {field: (field, *(_USUAL_NAMES.get(field, ()) if usual_names else ())) for field in FIELDS}
+    found = {field: next((name for name in names[field] if name in header), None) for field in FIELDS}
+    return {field: Column(name) for field, name in found.items() if name}
 
 
 def resource_of(field: str) -> str | None:

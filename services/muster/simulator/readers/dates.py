@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta
 ORDERS = ("day-first", "month-first")
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_TIME = r"(?:[T, ]+(?P<hour>[0-9]{1,2})(?P<rest>:[0-9:.,+Z-]+) ?(?P<half>[AP]M)?)?(?: ?UTC)?"
+_ZONE = r"(?: ?(?P<zone>[+-][0-9]{2}:?[0-9]{2}))?(?: ?UTC)?"
+_TIME = rf"(?:[T, ]+(?P<hour>[0-9]{{1,2}})(?P<rest>:[0-9:.,+Z-]+) ?(?P<half>[AP]M)?)?{_ZONE}"
 _DAY, _MONTH, _YEAR = "(?P<day>[0-9]{1,2})", "(?P<month>[0-9]{1,2})", "(?P<year>[0-9]{4})"
 _MONTH_NAME = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
 _CERTAIN = (
@@ -36,4 +37,4 @@ def _as_iso(found: re.Match[str]) -> str:
     hour = int(found["hour"] or 0)
     if found["half"]:
         hour = hour % 12 + (12 if found["half"].upper() == "PM" else 0)
-    return f"{found['year']}-{month:0>2}-{found['day']:0>2}T{hour:02}{found['rest'] or ''}"
+    return f"{found['year']}-{month:0>2}-{found['day']:0>2}T{hour:02}{found['rest'] or ''}{found['zone'] or ''}"

@@ -3,10 +3,19 @@
 import re
 
 from muster.model.base import SECOND
-from muster.model.quantities import DEVICE, GPU, MEMORY, Amounts, QuantityError, parse_quantity
+from muster.model.quantities import GPU
 from muster.simulator.cluster import USUAL_NODE, numbered_nodes
-from muster.simulator.readers.cells import SPREADSHEET_DAYS, TIME_UNITS, Row, Skip
-from muster.simulator.readers.columns import FIELDS, PRESETS, Column, Columns, Preset, parse_columns, resource_of
+from muster.simulator.readers.cells import SPREADSHEET_DAYS
+from muster.simulator.readers.columns import (
+    PRESETS,
+    Column,
+    Columns,
+    Preset,
+    columns_by_name,
+    parse_columns,
+    resource_of,
+)
+from muster.simulator.readers.job_rows import JobRows
 from muster.simulator.readers.source import ReadError, Source
 from muster.simulator.readers.table import (
     Header,
@@ -15,19 +24,19 @@ from muster.simulator.readers.table import (
     convert_rows,
     csv_records,
     find_header,
+    possible_headers,
     separators,
     split,
 )
-from muster.simulator.trace import DEFAULT_USER, Job, Reading, Trace
+from muster.simulator.trace import Job, Reading, Trace
 
-_WITH_UNIT = re.compile(r"([0-9.]+) *([kKMGTP]i?|m)B?")
 _POOL = re.compile(r"(?<![\w-])([\w-]+)=([0-9]{1,6})")
 _ADVICE = "say which column is which, as in --columns submit=created,duration=seconds,cpu=cores"
 
 
 def recognises(source: Source, reading: Reading) -> bool:
     if reading.format not in PRESETS:
-        return bool(reading.columns) or find_header(source, ["submit"], reading.delimiter, lacking=0) is not None
+        return bool(reading.columns) or _telling_header(source, reading.delimiter) is not None
     expected = [column.name for column in parse_columns(PRESETS[reading.format].columns).values()]
     return not reading.columns and find_header(source, expected, reading.delimiter, len(expected) // 5) is not None
 
@@ -42,7 +51,9 @@ def read(source: Source, reading: Reading, trace: Trace) -> None:
         columns["queue"] = Column(*reading.queue_column())
     check_columns(source, header, [column.name for column in columns.values()])
     _check_fields(source, columns)
-    rows = _Rows(columns, preset.snapshot)
+    if not (preset.columns or reading.columns):
+        _tell_of_guesses(source, columns, trace)
+    rows = JobRows(columns, preset.snapshot)
     trace.jobs += convert_rows(source, header, csv_records(source, header), rows.job, trace.skipped)
     if "submit" in columns and not columns["submit"].unit and not preset.columns:
         _check_not_days(source, columns["submit"].name, trace.jobs)
@@ -53,18 +64,32 @@ def read(source: Source, reading: Reading, trace: Trace) -> None:
 def _layout(source: Source, reading: Reading, preset: Preset) -> tuple[Header, Columns]:
     """A column that has a field's own name needs no mention."""
     if reading.columns and "=" not in reading.columns:
-        header, columns = _named_by_user(source, reading), {}
-    else:
-        columns = parse_columns(preset.columns) | parse_columns(reading.columns)
-        expected = [column.name for column in columns.values()] or ["submit"]
-        tolerances = range(len(expected))
-        found = next(filter(None, (find_header(source, expected, reading.delimiter, n) for n in tolerances)), None)
-        if found is None:
-            raise ReadError(f"{source.path} has no header with {', '.join(expected)}: {_ADVICE}")
-        header = found
-    taken = {column.name for column in columns.values()}
-    own = {field: Column(field) for field in FIELDS if field in header.columns and field not in taken}
-    return header, (columns if preset.columns else own | columns)
+        header = _named_by_user(source, reading)
+        return header, columns_by_name(header.columns, usual_names=False)
+    if mapped := parse_columns(preset.columns) | parse_columns(reading.columns):
+        header = _header_with(source, [column.name for column in mapped.values()], reading.delimiter)
+        others = set() if preset.columns else set(header.columns) - {column.name for column in mapped.values()}
+        return header, columns_by_name(others, usual_names=False) | mapped
+    if not (found := _telling_header(source, reading.delimiter)):
+        raise ReadError(f"{source.path} has no header with submit or start: {_ADVICE}")
+    return found, columns_by_name(found.columns, usual_names=True)
+
+
+def _header_with(source: Source, expected: list[str], delimiter: str) -> Header:
+    """The one that lacks the fewest."""
+    for lacking in range(len(expected)):
+        if header := find_header(source, expected, delimiter, lacking):
+            return header
+    raise ReadError(f"{source.path} has no header with {', '.join(expected)}: {_ADVICE}")
+
+
+def _telling_header(source: Source, delimiter: str) -> Header | None:
+    """The first whose names alone say when a job came."""
+    for header in possible_headers(source, delimiter):
+        fields = columns_by_name(header.columns, usual_names=True)
+        if "submit" in fields or ("start" in fields and any(map(resource_of, fields))):
+            return header
+    return None
 
 
 def _named_by_user(source: Source, reading: Reading) -> Header:
@@ -86,6 +111,11 @@ def _check_fields(source: Source, columns: Columns) -> None:
         raise ReadError(f"{source.path} has no column for {', nor for '.join(missing)}: {_ADVICE}")
 
 
+def _tell_of_guesses(source: Source, columns: Columns, trace: Trace) -> None:
+    if guesses := [f"{field}={name}" for field, (name, _) in columns.items() if field not in (name, "queue")]:
+        trace.warnings.append(f"{source.path} is read as with --columns {','.join(guesses)}")
+
+
 def _check_not_days(source: Source, column: str, jobs: list[Job]) -> None:
     if all(job.submitted // SECOND in SPREADSHEET_DAYS for job in jobs) and any(job.submitted % SECOND for job in jobs):
         raise ReadError(
@@ -101,96 +131,3 @@ def _add_pools(comments: list[str], trace: Trace, guaranteed: bool) -> None:
     trace.nodes += numbered_nodes([(sum(pools.values()), USUAL_NODE)])
     if guaranteed:
         trace.guarantees = {name: {GPU: nodes * USUAL_NODE[GPU]} for name, nodes in pools.items()}
-
-
-class _Rows:
-    def __init__(self, columns: Columns, snapshot: bool) -> None:
-        self._columns = {field: Column("\0") for field in FIELDS} | columns
-        self._given = columns.keys()
-        self._resources = {resource: column for field, column in columns.items() if (resource := resource_of(field))}
-        self._snapshot = snapshot
-        self._count = 0
-
-    def job(self, row: Row) -> Job:
-        self._count += 1
-        submitted, started, duration = self._times(row)
-        total = self._total(row)
-        name, service = self._name(row, "name") or f"job-{self._count}", self._name(row, "service")
-        limit = self._span(row, "limit")
-        return Job(
-            name=service or name,
-            instance=name if service else "",
-            submitted=submitted,
-            started=started,
-            duration=duration,
-            estimate=limit if limit and limit > 0 else None,
-            total=total,
-            members=self._integer(row, "nodes", least=0) or (1 if service else None),
-            user=self._name(row, "user") or DEFAULT_USER,
-            group=self._name(row, "group"),
-            queue=self._name(row, "queue"),
-            priority=self._integer(row, "priority", least=-(2**31)),
-            max_per_node=max(self._integer(row, "max_per_node", least=-1), 0)
-            if "max_per_node" in self._given
-            else None,
-        )
-
-    def _times(self, row: Row) -> tuple[int, int | None, int | None]:
-        submitted, started, ended = (self._time(row, field) for field in ("submit", "start", "end"))
-        if self._snapshot:
-            submitted, started = submitted or 0, started or 0
-        submitted = started if submitted is None else submitted
-        if submitted is None:
-            raise Skip("no submit time")
-        if "duration" in self._given:
-            duration = self._span(row, "duration") or 0
-        elif started is None:
-            raise Skip("never started")
-        elif ended is None and self._snapshot:
-            return submitted, started, None
-        else:
-            duration = 0 if ended is None else ended - started
-        if duration <= 0:
-            raise Skip("no run time")
-        return submitted, started, duration
-
-    def _total(self, row: Row) -> Amounts:
-        total = {name: amount for name, column in self._resources.items() if (amount := _amount(row, name, column))}
-        if not total:
-            raise Skip("asks for nothing")
-        if total.get(GPU, 0) > DEVICE:  # More than a share of one device is whole devices.
-            total[GPU] += -total[GPU] % DEVICE
-        return total
-
-    def _name(self, row: Row, field: str) -> str:
-        return row.name(self._columns[field].name)
-
-    def _integer(self, row: Row, field: str, least: int) -> int:
-        column = self._columns[field].name
-        number = row.number(column) or 0
-        if number != int(number) or not least <= number < 2**31:
-            raise row.fault(column, f"write a whole number from {least:,} to {2**31 - 1:,}")
-        return int(number)
-
-    def _time(self, row: Row, field: str) -> int | None:
-        column = self._columns[field]
-        return row.time(column.name, TIME_UNITS[column.unit or "s"])
-
-    def _span(self, row: Row, field: str) -> int | None:
-        column = self._columns[field]
-        return row.span(column.name, TIME_UNITS[column.unit or "s"])
-
-
-def _amount(row: Row, resource: str, column: Column) -> int:
-    if spelled := _WITH_UNIT.fullmatch(row.text(column.name)):
-        quantity = spelled[1] + ("k" if spelled[2] == "K" else spelled[2])
-    elif not (number := row.number(column.name)) or number == -1:
-        return 0
-    elif resource == MEMORY and not column.unit:
-        raise row.fault(column.name, f"give its unit, as in --columns memory={column.name}:Mi (or :Gi, or :B)")
-    else:
-        quantity = f"{number:f}{column.unit.removesuffix('B')}"
-    try:
-        return parse_quantity(resource, quantity)
-    except QuantityError as error:
-        raise row.fault(column.name, str(error)) from None

@@ -8,7 +8,9 @@ from typing import NamedTuple
 from muster.simulator.readers.source import LINE_LENGTH, ReadError, Source
 
 _BETWEEN = re.compile(r"[\s,\[\]\N{BYTE ORDER MARK}]+|(?://|#).*")
-
+_STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
+_COMMENT = re.compile(rf"{_STRING}|//.*")
+_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*+[}}\]])")
 _CHUNK = 64 * 1024
 
 
@@ -28,7 +30,7 @@ def next_value(text: str, at: int = 0) -> int:
 
 def documents(source: Source) -> Iterator[Document]:
     decoder, lines = json.JSONDecoder(), source.lines(longest=LINE_LENGTH)
-    text, at, line = "", 0, 1
+    text, at, line, is_plain = "", 0, 1, False
     while True:
         start = next_value(text, at)
         line, at = line + text.count("\n", at, start), start
@@ -36,16 +38,24 @@ def documents(source: Source) -> Iterator[Document]:
             value, end = decoder.raw_decode(text, at)
         except json.JSONDecodeError as error:
             if error.pos == len(text) and (more := _more(lines, len(text) - at, source.where(line))):
-                text, at = text[at:] + more, 0
+                text, at, is_plain = text[at:] + more, 0, False
                 continue
             if at == len(text):
                 return
+            if not is_plain:
+                text, at, is_plain = _as_plain_json(text[at:]), 0, True
+                continue
             where = source.where(line + text.count("\n", at, error.pos))
             raise ReadError(f"{where}: this is not JSON: {error.msg.lower()}") from None
         except (RecursionError, ValueError):
             raise ReadError(f"{source.where(line)}: this JSON is nested too deeply, or has an endless number") from None
         yield Document(line, value, text[at:end])
         line, at = line + text.count("\n", at, end), end
+
+
+def _as_plain_json(text: str) -> str:
+    """The examples in Hadoop's manual have comments, and a comma after a last value. Every line keeps its number."""
+    return _LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text))
 
 
 def _more(lines: Iterator[str], held: int, where: str) -> str:

@@ -1,5 +1,6 @@
 """Slurm's accounting, as `sacct` prints it."""
 
+import itertools
 import math
 import re
 from collections import Counter
@@ -8,20 +9,21 @@ from decimal import Decimal
 from muster.model.base import SECOND
 from muster.model.quantities import DEVICE, GPU, MEMORY, VCORE, Amounts
 from muster.simulator.readers.cells import SPREADSHEET_DAYS, TIME_UNITS, Row, Skip
-from muster.simulator.readers.sacct_layout import find_layout, records
+from muster.simulator.readers.sacct_layout import IDS, SIZES, TIMES, find_layout, records
 from muster.simulator.readers.source import ReadError, Source
 from muster.simulator.readers.table import Header, check_columns, convert_rows
 from muster.simulator.trace import DEFAULT_USER, Job, Reading, Trace
 from muster.simulator.workload import CORE, MEBIBYTE
 
 _NEEDED = {
-    "a time": ("submit", "start"),
+    "a time": TIMES,
     "a run time": ("elapsed", "elapsedraw", "end"),
-    "a size": ("alloctres", "reqtres", "ncpus", "alloccpus", "reqcpus"),
+    "a size": SIZES,
 }
 _ADVICE = "sacct -P --format=JobID,User,Account,Partition,Submit,Start,Elapsed,Timelimit,NNodes,AllocTRES"
-_NO_LIMIT = frozenset({"unlimited", "partition_limit", "partition+", "invalid"})
+_GRES = re.compile(r"(?:^|,)gpu(?::[^:,]+)?:([0-9]{1,9})(?=,|$)")
 _AMOUNT = re.compile(r"([0-9]{1,18}(?:\.[0-9]{1,9})?)([KMGTP]?)([nc]?)", re.IGNORECASE)
+_EMPTY_IN_STEPS = ("user", "partition")
 _GARBAGE_MEMORY = 2**31 * MEBIBYTE
 """Some versions of Slurm print a flag in the top bit as if it were part of the number."""
 _WITHOUT_HEADER = re.compile(r"[0-9][\w.+\[\]-]*\W.*[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:]{8}.*[0-9]{2}:[0-9]{2}:[0-9]{2}")
@@ -42,14 +44,17 @@ def read(source: Source, reading: Reading, trace: Trace) -> None:
     chosen = [name.replace("_", "") for name in reading.queue_column()]
     _check(source, header, chosen)
     queue_columns = chosen if reading.queue_by else ["account", "partition"]
-    cut: Counter[str] = Counter()
+    cut, numbers = Counter[str](), itertools.count(1)
 
     def convert(row: Row) -> Job:
-        job = _job(row, queue_columns)
+        if _is_step(row):
+            raise Skip("a step of a job")
         cut.update(name for name in ("jobid", "user", "alloctres", *queue_columns) if row.text(name).endswith("+"))
-        return job
+        return _job(row, next(numbers), queue_columns)
 
     trace.jobs += convert_rows(source, header, records(source, header), convert, trace.skipped)
+    if {*IDS, *_EMPTY_IN_STEPS}.isdisjoint(header.columns):
+        trace.warnings.append(f"{source.path} has no JobID, so any steps in it count as jobs: sacct -X leaves them out")
     for column, count in cut.items():
         trace.warnings.append(f"{source.path}: sacct has cut {column} short in {count:,} of the jobs: use sacct -P")
 
@@ -61,11 +66,20 @@ def _check(source: Source, header: Header, chosen: list[str]) -> None:
             raise ReadError(f"{source.path} lacks {what} ({' or '.join(columns)}): run {_ADVICE}")
 
 
-def _job(row: Row, queue_columns: list[str]) -> Job:
-    if not (name := row.name("jobid") or row.name("jobidraw")):
+def _id(row: Row) -> str:
+    return row.name("jobid") or row.name("jobidraw")
+
+
+def _is_step(row: Row) -> bool:
+    """A step's id has a dot, unless sacct has cut that off or the file has no ids."""
+    if "." in (id := _id(row)):
+        return True
+    return (not id or id.endswith("+")) and any(row.cells.get(column) == "" for column in _EMPTY_IN_STEPS)
+
+
+def _job(row: Row, number: int, queue_columns: list[str]) -> Job:
+    if not _id(row) and not row.cells.keys().isdisjoint(IDS):
         raise Skip("no job id")
-    if "." in name:
-        raise Skip("a step of a job")
     started, submitted = _time(row, "start"), _time(row, "submit")
     if (started if "start" in row.cells else submitted) is None:
         raise Skip("never started")
@@ -74,7 +88,7 @@ def _job(row: Row, queue_columns: list[str]) -> Job:
     tres = _tres(row, "alloctres") or _tres(row, "reqtres")
     nodes = tres.get("node") or _count(row, "nnodes", "allocnodes", "reqnodes") or 1
     return Job(
-        name=name,
+        name=_id(row) or f"job-{number}",
         submitted=(started or 0) if submitted is None else submitted,
         total=_total(row, tres, nodes),
         duration=duration,
@@ -104,7 +118,7 @@ def _elapsed(row: Row, started: int | None) -> int | None:
 
 def _time_limit(row: Row) -> int | None:
     column = next(filter(row.text, ("timelimit", "timelimitraw")), None)
-    return None if not column or row.text(column).lower() in _NO_LIMIT else row.span(column, unit=60 * SECOND) or None
+    return row.limit(column, unit=60 * SECOND) if column else None
 
 
 def _total(row: Row, tres: dict[str, int], nodes: int) -> Amounts:
@@ -112,6 +126,7 @@ def _total(row: Row, tres: dict[str, int], nodes: int) -> Amounts:
         raise Skip("no processors")
     # The count of all GPUs includes those that are also counted by model.
     gpus = tres.get("gres/gpu") or sum(count for name, count in tres.items() if name.startswith("gres/gpu:"))
+    gpus = gpus or sum(map(int, _GRES.findall(row.text("allocgres"))))
     total = {VCORE: cores * CORE, MEMORY: tres.get("mem") or _asked_memory(row, cores, nodes), GPU: gpus * DEVICE}
     return {resource: amount for resource, amount in total.items() if amount}
 

@@ -1,4 +1,4 @@
-"""Scenarios: JSON Lines, or one JSON array. Each input has `at`, in seconds from the start."""
+"""Scenarios: JSON Lines, indented JSON objects, or one JSON array. Each input has `at`, in seconds from the start."""
 
 import json
 import re
@@ -18,7 +18,7 @@ from muster.simulator.workload import TimedInput
 BAD_LINES = 100_000
 
 _OWN_KEYS = frozenset({"type", "at"})
-_ARRAY = re.compile(r"\[\s*(?:(?=\{)|\]\Z)")
+_ARRAY_OR_INDENTED = re.compile(r'\[\s*(?:(?=\{)|\]\Z)|(?=\{\n")')
 _LINES_TO_RECOGNISE = 100
 _LINES_TO_NAME = 20
 _COMMENTS = (b"#", b"//")
@@ -33,7 +33,7 @@ class _BadLine(Exception):
 
 
 def recognises(source: Source, reading: Reading) -> bool:
-    if (first := _first_of_array(source)) is not None:
+    if (first := _from_first_object(source)) is not None:
         return _begins_with_input(first)
     lines = [line for _, line in islice(_lines(source.head), _LINES_TO_RECOGNISE)]
     return not lines or any(map(_is_input, lines))
@@ -41,7 +41,7 @@ def recognises(source: Source, reading: Reading) -> bool:
 
 def read(source: Source, reading: Reading, trace: Trace) -> None:
     """A line without a usable `at` takes the time of the line before it."""
-    lines = _lines(source.lines(longest=LINE_LENGTH)) if _first_of_array(source) is None else _elements(source)
+    lines = _lines(source.lines(longest=LINE_LENGTH)) if _from_first_object(source) is None else _elements(source)
     at = faults = bad_lines = 0
     for number, line in lines:
         fault = None
@@ -79,15 +79,15 @@ def _lines(lines: Iterable[str]) -> Iterator[tuple[int, bytes]]:
             yield number, line
 
 
-def _first_of_array(source: Source) -> str | None:
-    """If the file is an array of objects: its first lines, from the first object on."""
+def _from_first_object(source: Source) -> str | None:
+    """Unless the file is JSON Lines: its first lines, from the first object on."""
     text = "\n".join(line.decode(errors="surrogateescape") for _, line in _lines(source.head))
-    opening = _ARRAY.match(text)
+    opening = _ARRAY_OR_INDENTED.match(text)
     return text[opening.end() :] if opening else None
 
 
 def _begins_with_input(text: str) -> bool:
-    """YARN's files may be arrays too. An object that is too long or too broken to read is told by its first key."""
+    """YARN's files may look the same. An object that is too long or too broken to read is told by its first key."""
     try:
         return text == "" or not _OWN_KEYS.isdisjoint(json.JSONDecoder().raw_decode(text)[0])
     except (ValueError, RecursionError):

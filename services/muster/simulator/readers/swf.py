@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from functools import cache
 
 from muster.model import limits
@@ -12,7 +13,7 @@ from muster.simulator.trace import DEFAULT_USER, Job, Reading, Trace
 from muster.simulator.workload import CORE, node_input
 
 _FIELDS = 18
-_SUBMIT, _WAIT, _RUN, _PROCESSORS, _ESTIMATE = 1, 2, 3, 4, 8
+_SUBMIT, _WAIT, _RUN, _PROCESSORS, _REQUESTED, _ESTIMATE = 1, 2, 3, 4, 7, 8
 _LABELS = {"user": (11, "u"), "group": (12, "g"), "queue": (14, "q"), "partition": (15, "p")}
 """Each one's field, and the letter that makes a name of its number."""
 _SIZE = re.compile(r'[;#"\s]*Max(Procs|Nodes)\s*:[\s",;]*([0-9]{1,9})', re.IGNORECASE)
@@ -22,10 +23,7 @@ _NUMBER = re.compile(r"-?[0-9]+(?:[.,][0-9]*)?")
 
 def recognises(source: Source, reading: Reading) -> bool:
     """Between commas, 18 numbers may be any table, so there it takes the header too."""
-    if any(_SIZE.match(line) for line in source.head):
-        return True
-    records = (line.split() for line in source.head[:1000])
-    return any(len(cells) == _FIELDS and all(map(_NUMBER.fullmatch, cells)) for cells in records)
+    return any(map(_SIZE.match, source.head)) or any(_first_records(source))
 
 
 def read(source: Source, reading: Reading, trace: Trace) -> None:
@@ -33,13 +31,16 @@ def read(source: Source, reading: Reading, trace: Trace) -> None:
     if queue_by and queue_by not in _LABELS:
         raise ReadError(f"--queue-by: an SWF log has no {shorten(queue_by)!r}: choose from {', '.join(_LABELS)}")
     sizes: dict[str, int] = {}
+    only_requests = _has_only_requests(source)
+    if only_requests:
+        trace.warnings.append(f"{source.path} has no allocated processors, so each job is as wide as its request")
     for number, line in enumerate(source.lines(), start=1):
         if _COMMENT.match(line):
             if found := _SIZE.match(line):
                 sizes.setdefault(found[1].lower(), int(found[2]))
         elif not trace.jobs and not _NUMBER.match(line.lstrip(' \t"')):
             trace.skipped["a title"] += 1
-        elif flaw := _flaw(fields := _fields(line, source.where(number)), sizes.get("procs")):
+        elif flaw := _flaw(fields := _fields(line, source.where(number), only_requests), sizes.get("procs")):
             trace.skipped[flaw] += 1
         else:
             trace.jobs.append(_job(fields, queue_by))
@@ -50,7 +51,18 @@ def read(source: Source, reading: Reading, trace: Trace) -> None:
         trace.warnings.append(f"{source.path} has no MaxProcs: going by MaxNodes and the widest job, it is {cores:,}")
 
 
-def _fields(line: str, where: str) -> list[float]:
+def _has_only_requests(source: Source) -> bool:
+    """As in a workload that was generated, and never run. In a real log, only a job that never ran has none."""
+    return {cells[_PROCESSORS] for cells in _first_records(source)} == {"-1"}
+
+
+def _first_records(source: Source) -> Iterator[list[str]]:
+    """Those that stand between blanks."""
+    lines = (line.split(maxsplit=_FIELDS)[:_FIELDS] for line in source.head)
+    return (cells for cells in lines if len(cells) == _FIELDS and all(map(_NUMBER.fullmatch, cells)))
+
+
+def _fields(line: str, where: str, only_requests: bool) -> list[float]:
     cells = line.split()
     if len(cells) != _FIELDS:  # A spreadsheet has saved it, or a comment follows.
         cells = re.split(r'[\s";]+' if line.count(";") >= _FIELDS - 1 else r'[\s",;]+', line.strip('\r\n\t ",;'))
@@ -62,6 +74,8 @@ def _fields(line: str, where: str) -> list[float]:
         fields = []
     if len(fields) < _FIELDS or not math.isfinite(sum(fields)):
         raise ReadError(f"{where}: a job is {_FIELDS} numbers, and this is {shorten(' '.join(cells))!r}")
+    if only_requests and fields[_PROCESSORS] < 1:
+        fields[_PROCESSORS] = fields[_REQUESTED]
     if max(fields[_SUBMIT], fields[_WAIT], fields[_RUN], fields[_PROCESSORS]) > limits.SPAN_SECONDS:
         raise ReadError(f"{where}: a time or a width is past the limit of {limits.SPAN_SECONDS:,}")
     return fields

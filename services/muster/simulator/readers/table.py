@@ -1,6 +1,7 @@
 """CSV files as spreadsheets save them: any usual separator, a title above the header, columns in any order and case."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import islice
@@ -15,8 +16,10 @@ Record = tuple[int, list[str]]
 """A line's number, and its cells."""
 
 SEPARATORS = ",;\t|"
-LINES_TO_HEADER = 50
-_HEADER_LENGTH = 10_000
+_LINES_TO_HEADER = 50
+_HEADER_LENGTH = 32_000
+_ABOUT_COLUMNS = re.compile(r"^; |\bsacct -")
+"""A comment of SWF's, or the command that made the file, may list columns too."""
 _TOTALS = frozenset({"total", "totals", "grand total", "subtotal", "sum"})
 
 
@@ -31,12 +34,21 @@ class Header(NamedTuple):
 
 def find_header(source: Source, expected: Collection[str], delimiter: str = "", lacking: int = 1) -> Header | None:
     """The first line that names these columns. It may lack some, so that `check_columns` can say which."""
-    for number, line in enumerate(source.head[:LINES_TO_HEADER], start=1):
+    found = possible_headers(source, delimiter)
+    return next((header for header in found if sum(name not in header.columns for name in expected) <= lacking), None)
+
+
+def possible_headers(source: Source, delimiter: str) -> Iterator[Header]:
+    for number, line in first_lines(source):
         for separator in separators(delimiter):
-            columns = [column_name(cell) for cell in split(line, separator)]
-            if len(columns) > 1 and sum(column not in columns for column in expected) <= lacking:
-                return Header(number, separator, columns)
-    return None
+            if len(columns := [column_name(cell) for cell in split(line, separator)]) > 1:
+                yield Header(number, separator, columns)
+
+
+def first_lines(source: Source) -> Iterator[tuple[int, str]]:
+    """Those that may be a header, with their numbers."""
+    lines = enumerate(source.head[:_LINES_TO_HEADER], start=1)
+    return ((number, line[:_HEADER_LENGTH]) for number, line in lines if not _ABOUT_COLUMNS.search(line))
 
 
 def separators(delimiter: str) -> str:

@@ -15,7 +15,7 @@ SHARED_LENGTH = 4_096
 
 
 def recognises(source: Source, reading: Reading) -> bool:
-    return has_key(source, "rack", "nodes")
+    return has_key(source, "rack", "nodes") and not has_key(source, "jobs")
 
 
 def read(source: Source, reading: Reading, trace: Trace) -> None:

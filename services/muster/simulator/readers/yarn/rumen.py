@@ -39,9 +39,14 @@ def _job(fields: Fields, number: str, nodes: ImpliedNodes) -> YarnJob:
 
 
 def _task(entry: object, kind: str, nodes: ImpliedNodes) -> Task:
-    if not (attempts := Fields(entry, "a task").items("attempts")):
+    """From its last attempt that ran, since a speculative one may be killed before it starts."""
+    if not (attempts := [Fields(attempt, "an attempt") for attempt in Fields(entry, "a task").items("attempts")]):
         raise Bad("a task without an attempt")
-    last = Fields(attempts[-1], "an attempt")
+    last = next((attempt for attempt in reversed(attempts) if _run_time(attempt) > 0), attempts[-1])
     nodes.add_host(last.text("hostname"))
-    start, end = last.milliseconds("starttime"), last.milliseconds("finishtime")
-    return Task(CONTAINER, end - start if "starttime" in last and start >= 0 else 0, type=kind)
+    return Task(CONTAINER, _run_time(last), type=kind)
+
+
+def _run_time(attempt: Fields) -> int:
+    start, end = attempt.milliseconds("starttime"), attempt.milliseconds("finishtime")
+    return end - start if "starttime" in attempt and start >= 0 else 0
