@@ -41,6 +41,10 @@ def test_a_label_is_a_constraint_and_unknown_keys_are_told_once(trace_of):
         ({"job.tasks": [{"container.end.ms": 5}]}, "a task without a run time"),
         ({"job.tasks": [TASK | {"container.constraint": "NOTIN,NODE"}]}, "a malformed container.constraint"),
         ({"job.tasks": [TASK | {"container.vcores": "many"}]}, "container.vcores is no number"),
+        (
+            {"job.tasks": [TASK | {"container.allocation.tags": list(range(33))}]},
+            "container.allocation.tags is past the limit of 32 tags",
+        ),
         ({"job.tasks": [TASK], "am.type": "stream"}, "a stream that does not end after its start"),
         ({"job.tasks": [TASK], "job.count": 10**9}, "more jobs than the limit of 1,000,000"),
     ],

@@ -7,7 +7,7 @@ from typing import Any
 
 from muster.model import limits
 from muster.model.base import MILLISECOND, shorten
-from muster.model.constraints import ConstraintError, parse_constraint
+from muster.model.constraints import TAG, ConstraintError, parse_constraint
 from muster.model.quantities import MEMORY, VCORE, Amounts, QuantityError, parse_quantity, resource_name
 from muster.simulator.readers.cells import clean_name
 from muster.simulator.readers.json_stream import documents, next_value
@@ -23,7 +23,6 @@ JOBS = 1_000_000
 
 _RECOGNISED_LENGTH = 256 * 1024
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_TAG = re.compile(r"[A-Za-z0-9_.-]{1,200}")
 _FAULTS_TO_NAME = 20
 _YARN_NAMES = {"memory-mb": MEMORY, "memory": MEMORY, "vcores": VCORE, "yarn.io/gpu": "gpu"}
 
@@ -101,8 +100,10 @@ class Fields:
         value = self.raw(key)
         parts = [_text(part, key) for part in value] if isinstance(value, list) else _text(value, key).split(",")
         tags = tuple(dict.fromkeys(filter(None, map(str.strip, parts))))
-        if wrong := [tag for tag in tags if not _TAG.fullmatch(tag)]:
+        if wrong := [tag for tag in tags if not TAG.fullmatch(tag)]:
             raise Bad(f"a malformed tag in {key}", f"{shorten(wrong[0])!r}: use letters, digits, - _ and .")
+        if len(tags) > limits.ALLOCATION_TAGS:
+            raise Bad(f"{key} is past the limit of {limits.ALLOCATION_TAGS} tags")
         return tags
 
     def resources(self, prefix: str, default: Amounts) -> Amounts:
