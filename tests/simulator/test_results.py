@@ -4,6 +4,7 @@ from html.parser import HTMLParser
 
 import pytest
 
+from muster.audit.sheets import compared_group_sheet
 from muster.model.base import SECOND
 from muster.simulator.results.gauges import WAITING_JOBS, Samples
 from muster.simulator.results.report import write_report
@@ -54,6 +55,13 @@ def test_the_charts_add_up_to_the_summary():
     step, means = run.result.history.means()
     assert sum(means["root.ml", "vcore"]) * step / SECOND / 1000 == pytest.approx(run.summary["used"]["vcore"])
     assert sum(means[WAITING_JOBS]) * step / SECOND == pytest.approx(3 * run.summary["meanWait"])
+
+
+def test_compared_shares_are_all_of_the_resource_in_their_heading():
+    trace = Trace("csv", jobs=[Job("a", 0, {"vcore": 3000, "memory": 2**29}, SECOND)])
+    summaries = {nodes: Simulated(trace, nodes).summary for nodes in ("1x cpu=4,memory=1Gi", "1x cpu=12,memory=1Gi")}
+    sheet = compared_group_sheet("User", summaries, "byUser")
+    assert [row[sheet.columns.index("Share of cores")] for row in sheet.rows] == ["75.0%", "25.0%"]
 
 
 def test_samples_thin_out_at_their_limit():

@@ -90,9 +90,9 @@ def overall_sheet(summaries: Mapping[str, Figures]) -> Sheet:
     return Sheet(["Figure", *summaries], rows)
 
 
-def group_sheet(title: str, summary: Figures, key: str) -> Sheet:
-    """Queues or users, with those that used most first."""
-    resource, groups = main_resource(summary) or VCORE, summary[key]
+def group_sheet(title: str, summary: Figures, key: str, resource: str | None = None) -> Sheet:
+    """Queues or users, with those that used most of the resource first."""
+    resource, groups = resource or main_resource(summary) or VCORE, summary[key]
     guaranteed = any(figures.get("guaranteeShare") is not None for figures in groups.values())
     rows = [
         [
@@ -110,9 +110,11 @@ def group_sheet(title: str, summary: Figures, key: str) -> Sheet:
 
 def compared_group_sheet(title: str, summaries: Mapping[str, Figures], key: str) -> Sheet:
     """Each queue or user, with a row for each summary in which it has jobs."""
+    first = next(iter(summaries.values()))
     if len(summaries) == 1:
-        return group_sheet(title, next(iter(summaries.values())), key)
-    sheets = {label: group_sheet(title, summary, key) for label, summary in summaries.items()}
+        return group_sheet(title, first, key)
+    resource = main_resource(first) or VCORE  # The shares stand in one column, so they must be of one resource.
+    sheets = {label: group_sheet(title, summary, key, resource) for label, summary in summaries.items()}
     columns = max((sheet.columns for sheet in sheets.values()), key=len)
     rows: dict[str, list[list[str]]] = {}
     for label, sheet in sheets.items():
