@@ -4,8 +4,9 @@ from muster.model.base import SECOND
 from muster.model.inputs import AppSubmit, AskAdd, NodeAdd
 from muster.model.parsing import parse_json
 from muster.model.quantities import GPU
-from muster.simulator.readers import ReadError, read_trace, read_workload
+from muster.simulator.readers import ReadError, read_trace
 from muster.simulator.trace import Reading
+from tests.readers.support import read_workload
 
 PODS = """\
 name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec,qos,pod_phase,creation_time,deletion_time,scheduled_time

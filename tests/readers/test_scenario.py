@@ -5,8 +5,9 @@ import pytest
 
 from muster.model.parsing import parse_json
 from muster.model.refusals import BadInput
-from muster.simulator.readers import ReadError, read_workload
+from muster.simulator.readers import ReadError
 from muster.simulator.readers.source import read_source
+from tests.readers.support import read_workload
 
 SCENARIO = """\
 {"at": 2.5, "type": "app.kill", "app": "zoë\N{LINE SEPARATOR}"}

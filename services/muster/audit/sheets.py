@@ -17,7 +17,7 @@ class Sheet(NamedTuple):
     rows: list[list[str]]
 
 
-def span_words(seconds: float | None) -> str:
+def rough_span(seconds: float | None) -> str:
     if seconds is None:
         return "-"
     unit, word = next(((unit, word) for least, unit, word in _SPANS if seconds >= least), (1, "s"))
@@ -56,14 +56,14 @@ _OVERALL: tuple[tuple[str, str, Callable[[Any], str]], ...] = (
     ("Finished", "finished", count),
     ("Placements", "placements", count),
     ("Refused inputs", "refused", count),
-    ("Mean wait", "meanWait", span_words),
-    ("Median wait", "p50Wait", span_words),
-    ("p90 wait", "p90Wait", span_words),
-    ("p99 wait", "p99Wait", span_words),
-    ("Longest wait", "maxWait", span_words),
-    ("p99 wait of the widest 5%", "widestP99Wait", span_words),
+    ("Mean wait", "meanWait", rough_span),
+    ("Median wait", "p50Wait", rough_span),
+    ("p90 wait", "p90Wait", rough_span),
+    ("p99 wait", "p99Wait", rough_span),
+    ("Longest wait", "maxWait", rough_span),
+    ("p99 wait of the widest 5%", "widestP99Wait", rough_span),
     ("Mean bounded slowdown", "meanBoundedSlowdown", ratio),
-    ("Makespan", "makespan", span_words),
+    ("Makespan", "makespan", rough_span),
     ("Members preempted", "preempted", count),
     ("Work lost to preemption", "lostToPreemption", work),
     ("Work lost to node failures", "lostToFailures", work),
@@ -71,10 +71,10 @@ _OVERALL: tuple[tuple[str, str, Callable[[Any], str]], ...] = (
 _BY_GROUP: tuple[tuple[str, str, Callable[[Any], str]], ...] = (
     ("Jobs", "jobs", count),
     ("Finished", "finished", count),
-    ("Mean wait", "meanWait", span_words),
-    ("Median", "p50Wait", span_words),
-    ("p95", "p95Wait", span_words),
-    ("Longest", "maxWait", span_words),
+    ("Mean wait", "meanWait", rough_span),
+    ("Median", "p50Wait", rough_span),
+    ("p95", "p95Wait", rough_span),
+    ("Longest", "maxWait", rough_span),
     ("Slowdown", "meanBoundedSlowdown", ratio),
 )
 

@@ -10,7 +10,7 @@ import click
 
 from muster.audit.dry_run import CONSEQUENCES, Row, describe, queue_changes, rehearse
 from muster.audit.reading import Until, fold, read_entries
-from muster.audit.sheets import Sheet, span_words
+from muster.audit.sheets import Sheet, rough_span
 from muster.bus.connect import exported_file
 from muster.bus.interface import wall_clock
 from muster.cli.connection import Connection
@@ -137,7 +137,7 @@ def _sheets(effects: Row) -> dict[str, Sheet]:
 
 
 def _enforcement(seconds: float | None) -> str:
-    return "runs on" if seconds is None else f"is preempted in {span_words(seconds)}"
+    return "runs on" if seconds is None else f"is preempted in {rough_span(seconds)}"
 
 
 def _cell(value: object) -> str:

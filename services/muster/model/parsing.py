@@ -71,7 +71,7 @@ def convert_input(document: object) -> Input | BadInput:
     if not isinstance(name, str):
         return bad_input(RefusalCode.UNKNOWN_TYPE, "the input needs a 'type', such as 'app.submit'", document)
     if name not in INPUT_TYPES:
-        message = f"unknown type {shorten(name)!r}; the nearest is {_nearest(name, INPUT_TYPES)!r}"
+        message = f"unknown type {shorten(name)!r}; the nearest is {nearest(name, INPUT_TYPES)!r}"
         return bad_input(RefusalCode.UNKNOWN_TYPE, message, document)
     for field, value in document.items():
         if flaw := _flaw(field, 1) or _flaw(value, 1):
@@ -139,14 +139,14 @@ def _explain(error: msgspec.ValidationError, kind: type[Input]) -> str:
     message = str(error)
     if unknown := _UNKNOWN_FIELD.fullmatch(message):
         field, place, parent = unknown.groups()
-        nearest = _nearest(field, _NESTED_RECORDS.get(parent, kind).__struct_encode_fields__)
-        return f"unknown field {shorten(field)!r}{f' in {place}' if place else ''}; the nearest is {nearest!r}"
+        likely = nearest(field, _NESTED_RECORDS.get(parent, kind).__struct_encode_fields__)
+        return f"unknown field {shorten(field)!r}{f' in {place}' if place else ''}; the nearest is {likely!r}"
     for pattern, words in _PLAIN_WORDS:
         message = pattern.sub(words, message)
     return shorten(message.replace("`", ""), 300)
 
 
-def _nearest(name: str, known: Iterable[str]) -> str:
+def nearest(name: str, known: Iterable[str]) -> str:
     folded = {candidate.lower(): candidate for candidate in known}
     return folded[difflib.get_close_matches(shorten(name).lower(), folded, n=1, cutoff=0)[0]]
 

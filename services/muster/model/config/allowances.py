@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from muster.model.base import shorten
 from muster.model.config.findings import quoted
 from muster.model.config.names import KINDS, NAME_ADVICE, Kind, valid_name
 from muster.model.config.resources import excesses, read_amounts
@@ -92,7 +91,7 @@ def check_within_ancestors(listed: Listed, ancestors: Sequence[Level]) -> None:
         bound_by = name if any((kind, name) in above.limits for above in ancestors) else EVERYONE
         for above in ancestors:
             if bound := above.limits.get((kind, bound_by)):
-                origin = f"the limit for {shorten(bound_by)!r} on {above.queue}"
+                origin = f"the limit for {quoted(bound_by)} on {above.queue}"
                 _check_within(listed, f"{kind} {quoted(name)}", bound, origin)
 
 

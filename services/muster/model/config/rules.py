@@ -122,16 +122,16 @@ def _check_pattern(entry: Value, pattern: str) -> None:
         )
 
 
-def _outermost_last(rule: Rule) -> Iterator[Rule]:
+def _parents_first(rule: Rule) -> Iterator[Rule]:
     if rule.parent:
-        yield from _outermost_last(rule.parent)
+        yield from _parents_first(rule.parent)
     yield rule
 
 
 def _fixed_levels(rule: Rule) -> tuple[list[str], bool]:
     """The start of the path that is the same for every application, and whether another rule extends it."""
     levels = [ROOT]
-    for step in _outermost_last(rule):
+    for step in _parents_first(rule):
         if step.name != "fixed":
             return levels, True
         parts = step.value.split(".")

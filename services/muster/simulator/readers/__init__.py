@@ -6,9 +6,8 @@ from typing import Protocol, cast
 
 from muster.simulator.readers.source import ReadError, Source, read_source
 from muster.simulator.trace import Reading, Trace
-from muster.simulator.workload import Workload
 
-__all__ = ["FORMATS", "ReadError", "read_nodes", "read_trace", "read_workload"]
+__all__ = ["FORMATS", "ReadError", "read_nodes", "read_trace"]
 
 
 class Reader(Protocol):
@@ -59,19 +58,6 @@ def read_nodes(path: Path) -> Trace:
         raise ReadError(f"{path} is not a scenario of node.add lines, nor an SLS node file, nor an openb node list")
     listed = _read(source, _AS_IT_IS, name)
     return Trace(name, nodes=listed.nodes + listed.inputs, skipped=listed.skipped, warnings=listed.warnings)
-
-
-def read_workload(path: Path, nodes: Path | None = None) -> Workload:
-    """All of a file's inputs, with nothing made up: no cluster unless a file states one."""
-    from muster.simulator.assembly import Setting, assemble  # It needs the core, which reading does not.
-
-    trace = read_trace(path)
-    if nodes is None:
-        return assemble(trace, Setting())
-    listed = read_nodes(nodes)
-    trace.skipped += listed.skipped
-    trace.warnings += listed.warnings
-    return assemble(trace, Setting(nodes=listed.nodes))
 
 
 def _recognise(source: Source, reading: Reading) -> str | None:

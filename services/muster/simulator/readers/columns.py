@@ -1,10 +1,10 @@
 """Which column of a table holds what. The public traces that are plain tables are presets of this."""
 
-import difflib
 from collections.abc import Collection
 from typing import NamedTuple
 
 from muster.model.base import shorten
+from muster.model.parsing import nearest
 from muster.model.quantities import QuantityError, parse_quantity, resource_name
 from muster.simulator.readers.cells import TIME_UNITS
 from muster.simulator.readers.source import ReadError
@@ -90,8 +90,7 @@ def resource_of(field: str) -> str | None:
 
 def _check_field(field: str) -> None:
     if field not in FIELDS and not field.startswith(OTHER_RESOURCE):
-        nearest = difflib.get_close_matches(shorten(field), FIELDS, n=1, cutoff=0)[0]
-        raise ReadError(f"--columns: there is no field {shorten(field)!r}; the nearest is {nearest!r}")
+        raise ReadError(f"--columns: there is no field {shorten(field)!r}; the nearest is {nearest(field, FIELDS)!r}")
 
 
 def _check_unit(field: str, unit: str) -> None:

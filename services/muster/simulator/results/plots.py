@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from muster.audit.sheets import RESOURCE_WORDS, span_words
+from muster.audit.sheets import RESOURCE_WORDS, rough_span
 from muster.audit.waits import JobRecord, sorted_waits
 from muster.model.base import SECOND
-from muster.model.quantities import GPU, MEMORY, VCORE
+from muster.model.quantities import DEVICE, GPU, MEMORY, VCORE
 from muster.simulator.results.charts import (
     NARROW,
     Axis,
@@ -22,13 +22,14 @@ from muster.simulator.results.charts import (
 )
 from muster.simulator.results.gauges import CAPACITY, PLACEHOLDERS, WAITING_JOBS
 from muster.simulator.results.history import History
+from muster.simulator.workload import CORE
 
 COLOURS = 8
 Histories = Mapping[str, History]
 """By configuration."""
 
 _OTHER_QUEUES, _HELD = "other queues", "held for gangs"
-_UNITS = {VCORE: (1000, ""), GPU: (1000, ""), MEMORY: (2**30, " GiB")}
+_UNITS = {VCORE: (CORE, ""), GPU: (DEVICE, ""), MEMORY: (2**30, " GiB")}
 _WAIT_TICKS = {"1 s": 1, "10 s": 10, "1 min": 60, "10 min": 600, "1 h": 3600, "1 d": 86_400, "10 d": 864_000}
 _CURVE_POINTS = 160
 _WIDTH_CLASSES = 7
@@ -53,7 +54,7 @@ def use_over_time(histories: Histories, resource: str) -> list[Chart]:
     for label, (step, levels) in means.items():
         words = RESOURCE_WORDS.get(resource, resource)
         title = f"{words[0].upper()}{words[1:]} in use" + (f": {label}" if len(means) > 1 else "")
-        chart = Chart(title, f"By queue, as means over {span_words(step / SECOND)}.", x, y)
+        chart = Chart(title, f"By queue, as means over {rough_span(step / SECOND)}.", x, y)
         used = {what: values for (what, of), values in levels.items() if of == resource and what != CAPACITY}
         chart.stack(_layers(used, named), palette, step / SECOND)
         chart.draw("limit", "capacity", "ink", stairs(levels.get((CAPACITY, resource), [0]), step / SECOND))
@@ -102,7 +103,7 @@ def wait_by_width(histories: Histories) -> Chart:
     longest = max(value for values in series.values() for value in values)
     note = "By a job's cores, or its GPUs if it has no cores." if longest else "No job that started had to wait."
     chart = Chart("Mean wait by width", note, category_axis(labels), time_axis(longest), NARROW)
-    chart.bars(series, colours(list(histories)), span_words)
+    chart.bars(series, colours(list(histories)), rough_span)
     return chart
 
 

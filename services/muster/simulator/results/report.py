@@ -67,8 +67,8 @@ def _cards(summaries: Mapping[str, Any]) -> dict[str, dict[str, str]]:
         used = summary["utilisationByResource"].get(resource)
         figures = {
             f"Finished, of {summary['jobs']:,} jobs": sheets.count(summary["finished"]),
-            "Mean wait": sheets.span_words(summary["meanWait"]),
-            "p99 wait": sheets.span_words(summary["p99Wait"]),
+            "Mean wait": sheets.rough_span(summary["meanWait"]),
+            "p99 wait": sheets.rough_span(summary["p99Wait"]),
             "Mean slowdown": sheets.ratio(summary["meanBoundedSlowdown"]),
             f"Use of {sheets.RESOURCE_WORDS.get(resource, resource or 'the cluster')}": sheets.percent(used),
         }

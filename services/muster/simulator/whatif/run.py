@@ -57,7 +57,7 @@ class WhatIf:
         self._recorded, self._recorded_state = Outcome(), State()
         self._script, self._start, self._events_before_start = Script(), 0, 0
         self._end: int | None = None
-        self._scheduler = _Resumable(State(), pool)
+        self._scheduler = _Resumable(pool)
         self._summary = Summary()
         self._simulation: Simulation
 
@@ -166,7 +166,9 @@ class WhatIf:
 class _Resumable(Scheduler):
     """It hands out recorded entries as if it had just decided them."""
 
-    is_recalling = True
+    def __init__(self, pool: str) -> None:
+        super().__init__(State(), pool)
+        self.is_recalling = True
 
     def recall(self, entries: list[Entry]) -> None:
         fold(self.state, entries)

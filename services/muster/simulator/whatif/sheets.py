@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from muster.audit.sheets import Figures, Sheet, count, span_words, work
+from muster.audit.sheets import Figures, Sheet, count, rough_span, work
 
 _WORDS = {
     "sooner": "started sooner",
@@ -21,8 +21,8 @@ _WORDS = {
 }
 _ALWAYS_SHOWN = "meanWait"
 _COLUMNS: tuple[tuple[str, str, Callable[[Any], str]], ...] = (
-    ("Mean wait", "meanWait", span_words),
-    ("p95 wait", "p95Wait", span_words),
+    ("Mean wait", "meanWait", rough_span),
+    ("p95 wait", "p95Wait", rough_span),
     ("Preempted", "preempted", count),
     ("Lost work", "lostToPreemption", lambda lost: work(lost) if lost else "0"),
     ("Rejected", "rejected", count),
@@ -61,8 +61,8 @@ def jobs_sheet(comparison: Figures) -> Sheet:
             job["user"],
             _change(job, "queue", lambda queue: queue or "rejected"),
             _change(job, "result", lambda result: result or "-"),
-            _change(job, "wait", lambda wait: "never ran" if wait is None else span_words(wait)),
-            _change(job, "turnaround", span_words),
+            _change(job, "wait", lambda wait: "never ran" if wait is None else rough_span(wait)),
+            _change(job, "turnaround", rough_span),
             _change(job, "preempted", count),
         ]
         for job in comparison["changedJobs"]

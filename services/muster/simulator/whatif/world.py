@@ -159,17 +159,14 @@ class World:
 
     def _place(self, entry: Entry, event: events.MembersPlaced, run: _Run) -> None:
         ask, starting = run.asks[event.ask], []
-        for placement, index, start_by in (
-            (member.placement, member.index, member.start_by) for member in event.members
-        ):
+        for each in event.members:
+            placement, index = each.placement, each.index
             member = run.members.setdefault((event.ask, index), _Member())
             plan = self._run_times.plan(run.job, event.ask, ask, index, member.next_attempt)
             exit_id = self.agenda.add_exit(entry.time + plan.exit.delay, placement, plan.exit) if plan.exit else None
-            placed = self._placed[placement] = _Placed(
-                run, member, ask.members.get(index, []), plan, entry.time, exit_id
-            )
-            run.placements[placement] = None
-            if placed.recorded.starts and start_by is not None:  # A start decides nothing but that timer.
+            placed = _Placed(run, member, ask.members.get(index, []), plan, entry.time, exit_id)
+            self._placed[placement], run.placements[placement] = placed, None
+            if placed.recorded.starts and each.start_by is not None:  # A start decides nothing but that timer.
                 starting.append(placement)
         if starting:
             self.agenda.add(entry.time, FIRST, partial(self._confirm_starts, starting))

@@ -5,8 +5,15 @@ from typing import cast, get_args
 
 from muster.model import limits
 from muster.model.base import shorten
-from muster.simulator.readers.yarn.documents import Bad
+from muster.model.quantities import MEMORY, VCORE
+from muster.simulator.readers.yarn.fields import Bad
 from muster.simulator.trace import Task, YarnJob, YarnKind
+from muster.simulator.workload import CORE, MEBIBYTE
+
+CONTAINER = {MEMORY: 1024 * MEBIBYTE, VCORE: CORE}
+JOBS = 1_000_000
+TASKS = 5_000_000
+"""The most task entries that copies and random draws may add up to."""
 
 _PRIORITIES = {"map": 20, "reduce": 10}
 

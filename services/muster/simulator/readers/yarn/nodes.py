@@ -2,13 +2,17 @@
 
 import re
 
+from muster.model.constraints import DEFAULT_RACK
+from muster.model.quantities import MEMORY, VCORE
 from muster.simulator.cluster import NODES
 from muster.simulator.readers.cells import clean_name
 from muster.simulator.readers.source import Source
-from muster.simulator.readers.yarn.documents import NODE, Bad, Fields, has_key, read_each, report_unknown
+from muster.simulator.readers.yarn.documents import has_key, read_each, report_unknown
+from muster.simulator.readers.yarn.fields import Bad, Fields
 from muster.simulator.trace import Reading, Trace
-from muster.simulator.workload import TimedInput, node_input
+from muster.simulator.workload import CORE, MEBIBYTE, TimedInput, node_input
 
+_DEFAULT_SIZE = {MEMORY: 10240 * MEBIBYTE, VCORE: 10 * CORE}
 _EXCLUSIVITY = re.compile(r"\([^()]*\)")
 SHARED_LENGTH = 4_096
 """Of a rack's name and attributes, since each of its nodes gets a copy."""
@@ -48,7 +52,7 @@ def _node(node: Fields, shared: dict[str, str], names: set[str]) -> TimedInput:
     labels = {label_attribute(label): "true" for label in _EXCLUSIVITY.sub("", text).split(",") if label.strip()}
     attributes = shared | labels | node.labels("attributes")
     names.add(name)
-    return node_input(name, node.resources("", NODE), attributes)
+    return node_input(name, node.resources("", _DEFAULT_SIZE), attributes)
 
 
 def label_attribute(label: str) -> str:
@@ -72,7 +76,7 @@ class ImpliedNodes:
         """`path` is /rack/host."""
         rack, _, host = path.rpartition("/")
         if host:
-            self._racks.setdefault(clean_name(host), rack.strip("/") or "default-rack")
+            self._racks.setdefault(clean_name(host), rack.strip("/") or DEFAULT_RACK)
 
     def inputs(self) -> list[TimedInput]:
-        return [node_input(name, NODE, {"rack": rack}) for name, rack in self._racks.items()]
+        return [node_input(name, _DEFAULT_SIZE, {"rack": rack}) for name, rack in self._racks.items()]

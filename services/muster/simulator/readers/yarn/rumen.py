@@ -1,8 +1,9 @@
 """Rumen traces, which Hadoop makes from the history of its MapReduce jobs."""
 
 from muster.simulator.readers.source import Source
-from muster.simulator.readers.yarn.documents import CONTAINER, Bad, Fields, has_key, read_each
-from muster.simulator.readers.yarn.jobs import as_yarn_runs_it
+from muster.simulator.readers.yarn.documents import has_key, read_each
+from muster.simulator.readers.yarn.fields import Bad, Fields
+from muster.simulator.readers.yarn.jobs import CONTAINER, as_yarn_runs_it
 from muster.simulator.readers.yarn.nodes import ImpliedNodes
 from muster.simulator.trace import DEFAULT_USER, Reading, Task, Trace, YarnJob
 

@@ -7,7 +7,7 @@ from random import Random
 from typing import TypeVar
 
 from muster.model.base import shorten
-from muster.simulator.readers.yarn.documents import Bad, Fields, as_number
+from muster.simulator.readers.yarn.fields import Bad, Fields, as_number
 
 T = TypeVar("T")
 Sample = Callable[[Random], float]

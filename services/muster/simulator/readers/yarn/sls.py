@@ -2,18 +2,9 @@
 
 from muster.model import limits
 from muster.simulator.readers.source import Source
-from muster.simulator.readers.yarn.documents import (
-    CONTAINER,
-    JOBS,
-    TASKS,
-    Bad,
-    Fields,
-    checked_constraint,
-    has_key,
-    read_each,
-    report_unknown,
-)
-from muster.simulator.readers.yarn.jobs import as_yarn_runs_it, job_kind
+from muster.simulator.readers.yarn.documents import has_key, read_each, report_unknown
+from muster.simulator.readers.yarn.fields import Bad, Fields, checked_constraint
+from muster.simulator.readers.yarn.jobs import CONTAINER, JOBS, TASKS, as_yarn_runs_it, job_kind
 from muster.simulator.readers.yarn.nodes import ImpliedNodes, label_attribute
 from muster.simulator.trace import DEFAULT_USER, Reading, Task, Trace, YarnJob
 

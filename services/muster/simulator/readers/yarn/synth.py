@@ -12,16 +12,9 @@ from muster.model.quantities import MEMORY, VCORE
 from muster.simulator.cluster import NODES
 from muster.simulator.readers.json_stream import documents
 from muster.simulator.readers.source import ReadError, Source
-from muster.simulator.readers.yarn.documents import (
-    CONTAINER,
-    JOBS,
-    TASKS,
-    Bad,
-    Fields,
-    has_key,
-    report_unknown,
-)
-from muster.simulator.readers.yarn.jobs import as_yarn_runs_it, job_kind
+from muster.simulator.readers.yarn.documents import has_key, report_unknown
+from muster.simulator.readers.yarn.fields import Bad, Fields
+from muster.simulator.readers.yarn.jobs import CONTAINER, JOBS, TASKS, as_yarn_runs_it, job_kind
 from muster.simulator.readers.yarn.nodes import ImpliedNodes
 from muster.simulator.readers.yarn.samples import Sample, older_sample, sample, weighted
 from muster.simulator.trace import DEFAULT_USER, Reading, Task, Trace, YarnJob
