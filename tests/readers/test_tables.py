@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from muster.model.base import SECOND
@@ -64,6 +66,7 @@ def test_the_rest_of_a_file_settles_a_doubtful_number(trace_of):
         ("submit;duration;cpu\n0;1.250;1\n0;2,5;1\n", {}, "line 2: duration is '1.250', which has two readings"),
         ("submit,duration,cpu\n01/02/2026 09:00,1,1\n", {}, "line 2: submit is .* --dates"),
         ("submit,duration,cpu\n46082.375,1,1\n46083.5,1,1\n", {}, "days, as a spreadsheet counts them"),
+        (re.sub("2020-05-01 [0-9:]+", "43952.375", sample("helios-log.csv")), {}, "give --format helios-log"),
         ("submit,duration,memory\n0,1,512\n", {}, "line 2: memory is '512': give its unit"),
         ("submit,duration,cpu\n0,1,-4\n", {}, "line 2: cpu is '-4'"),
         ("submit,cpu\n0,1\n", {}, "no column for duration"),

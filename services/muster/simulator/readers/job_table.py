@@ -28,7 +28,7 @@ from muster.simulator.readers.table import (
     separators,
     split,
 )
-from muster.simulator.trace import Job, Reading, Trace
+from muster.simulator.trace import Reading, Trace
 
 _POOL = re.compile(r"(?<![\w-])([\w-]+)=([0-9]{1,6})")
 _ADVICE = "say which column is which, as in --columns submit=created,duration=seconds,cpu=cores"
@@ -55,8 +55,8 @@ def read(source: Source, reading: Reading, trace: Trace) -> None:
         _tell_of_guesses(source, columns, trace)
     rows = JobRows(columns, preset.snapshot)
     trace.jobs += convert_rows(source, header, csv_records(source, header), rows.job, trace.skipped)
-    if "submit" in columns and not columns["submit"].unit and not preset.columns:
-        _check_not_days(source, columns["submit"].name, trace.jobs)
+    if "submit" in columns and not columns["submit"].unit and not preset.snapshot:
+        _check_not_days(source, columns["submit"].name, trace)
     if trace.format == "helios":
         _add_pools(source.head[: header.line], trace, guaranteed=not reading.queue_by)
 
@@ -116,11 +116,12 @@ def _tell_of_guesses(source: Source, columns: Columns, trace: Trace) -> None:
         trace.warnings.append(f"{source.path} is read as with --columns {','.join(guesses)}")
 
 
-def _check_not_days(source: Source, column: str, jobs: list[Job]) -> None:
-    if all(job.submitted // SECOND in SPREADSHEET_DAYS for job in jobs) and any(job.submitted % SECOND for job in jobs):
+def _check_not_days(source: Source, column: str, trace: Trace) -> None:
+    times = [job.submitted for job in trace.jobs]
+    if all(time // SECOND in SPREADSHEET_DAYS for time in times) and any(time % SECOND for time in times):
         raise ReadError(
             f"{source.path}: {column} may hold seconds, or days, as a spreadsheet counts them: "
-            f"give --columns submit={column}:s or submit={column}:d"
+            f"give --format {trace.format} --columns submit={column}:s or submit={column}:d"
         )
 
 

@@ -5,7 +5,7 @@ from typing import cast, get_args
 
 from muster.model import limits
 from muster.model.base import shorten
-from muster.model.quantities import MEMORY, VCORE
+from muster.model.quantities import DEVICE, GPU, MEMORY, VCORE
 from muster.simulator.readers.yarn.fields import Bad
 from muster.simulator.trace import Task, YarnJob, YarnKind
 from muster.simulator.workload import CORE, MEBIBYTE
@@ -35,6 +35,8 @@ def as_yarn_runs_it(job: YarnJob) -> YarnJob:
         raise Bad("a task without a run time")
     if not all(task.size for task in tasks):
         raise Bad("a task that asks for nothing")
+    if any(gpus > DEVICE and gpus % DEVICE for gpus in (task.size.get(GPU, 0) for task in tasks)):
+        raise Bad("a task that asks for neither whole GPUs nor a share of one")
     if job.kind == "stream" and job.ended <= job.submitted:
         raise Bad("a stream that does not end after its start")
     return job._replace(tasks=tasks)
