@@ -103,9 +103,11 @@ def test_without_ids_a_step_is_told_by_its_lack_of_a_user(trace_of):
 @pytest.mark.parametrize(
     "text",
     [
-        "JobID|Constraints|User|Start|Elapsed|NCPUS|JobName\n1|a100|v100|ada|0|01:00|8|x\n",
-        "JobID|User|Start|Elapsed|NCPUS|JobName|State|SubmitLine\n1|ada|0|01:00|8|x|FAILED|ls|wc\n",
-        "JobID,ReqTRES,AllocTRES,NodeList,User,Start,Elapsed\n1,cpu=4,node=1,cpu=8,node=2,n[1,3],ada,0,01:00\n",
+        "JobID|Constraints|User|Start|Elapsed|NCPUS|JobName\n1|a100|v100|ada|90000|01:00|8|x\n",
+        "JobID|User|Start|Elapsed|NCPUS|JobName|State|SubmitLine\n1|ada|90000|01:00|8|x|FAILED|ls|wc\n",
+        "JobID|JobName|User|Start|Elapsed|NCPUS|Priority|SubmitLine\n1|x|ada|90000|01:00|8|70|ls|wc\n",
+        "JobID,Start,Elapsed,NCPUS,JobName,User,\n1,90000,01:00,8,a,b,ada,\n",
+        "JobID,ReqTRES,AllocTRES,NodeList,User,Start,Elapsed\n1,cpu=4,node=1,cpu=8,node=2,n[1,3],ada,90000,01:00\n",
     ],
 )
 def test_a_delimiter_in_a_value_is_found_by_the_other_columns(trace_of, text):
@@ -129,7 +131,11 @@ def test_another_column_can_name_the_queue(trace_of):
         (BODY, {"columns": "JobID,Start,Elapsed,NCPUS,User,Group,State,Partition,Account"}, "the 9 columns"),
         ("JobID|JobName|AllocCPUS|State\n1|a|2|FAILED\n", {}, "lacks a time"),
         (TEXT.replace("00:02:05", "soon"), {}, "line 4: elapsed is 'soon'"),
-        ("JobID|JobName|User|Comment|Start|End|NCPUS\n1|a|b|c|d|0|9|1\n", {}, "line 2: jobname or comment holds"),
+        (
+            "JobID|JobName|User|Comment|Start|End|NCPUS\n1|a|b|c|d|90000|90009|1\n",
+            {},
+            "line 2: jobname or comment holds",
+        ),
         (TEXT, {"queue_by": "QOS"}, "line 1: the header lacks qos"),
     ],
 )
