@@ -12,7 +12,7 @@ from muster.bus.avro.writing import body_writer, encode_long
 from muster.bus.catalog import HEADER_BYTES, Catalog, Undecodable, schema_folder
 from muster.bus.codec import decode_envelope, decode_event, encode_chain, encode_event, envelope_fields
 from muster.bus.records import AnswerRecord, AppStateRecord, Envelope
-from muster.model.events import EVENT_TYPES, AsksWaiting, Entry, MembersStarted, NodeRemoved, TimerFired
+from muster.model.events import EVENT_TYPES, AsksWaiting, Entry, MembersStarted, NodeRemoved, PassEnded, TimerFired
 from tests.bus.samples import sample
 
 FASTAVRO = Catalog(schema_folder())
@@ -85,13 +85,22 @@ def test_numbers_that_count_up():
 def test_a_chain_is_a_row_of_envelopes():
     rng, previous = random.Random(5), bytes(32)
     entries = [Entry(seq, 10**15, 70, sample(kind, rng)) for seq, kind in enumerate(EVENT_TYPES.values(), 70)]
-    for record, (seq, time, cause, event) in zip(encode_chain(entries, previous), entries, strict=True):
+    for record, (seq, time, cause, event) in zip(encode_chain(entries, previous), map(astuple, entries), strict=True):
         last, body = seq == entries[-1].seq, FASTAVRO.encode(event)
         assert record == FASTAVRO.encode(
             Envelope(seq=seq, time=time, cause=cause, last=last, previous=previous, event=body)
         )
         assert envelope_fields()(record) == (seq, time, cause, last, previous, body)
         previous = sha256(record).digest()
+
+
+def test_numbers_are_read_right_wherever_they_gain_a_digit():
+    for number in EDGES:
+        event = PassEnded(settled=True, review_at=number)
+        (record,) = encode_chain([Entry(number, number, number, event)], bytes(32))
+        *numbers, _, _, body = envelope_fields()(record)
+        assert numbers == [number] * 3
+        assert body_reader(PassEnded)(body, HEADER_BYTES) == (event, len(body))
 
 
 def test_a_damaged_envelope_is_never_read_differently():

@@ -91,6 +91,16 @@ def trace_options(command: F) -> F:
     return with_options(command, _OPTIONS)
 
 
+def given_nodes(text: str) -> Trace:
+    """Those of a spelling, or of a file."""
+    if cluster.is_spelling(text):
+        return Trace(nodes=cluster.spelled_nodes(text))
+    if not Path(text).exists():
+        problem = f"{text!r} is no file, and no spelling such as '100x cpu=64,memory=256Gi'."
+        raise click.BadParameter(problem, param_hint="--nodes")
+    return read_nodes(Path(text))
+
+
 @dataclass
 class OpenTrace:
     """Read once, for any number of configurations."""
@@ -157,12 +167,7 @@ class TraceFlags:
             return None
         if self.nodes == _NONE:
             return []
-        if cluster.is_spelling(self.nodes):
-            return cluster.spelled_nodes(self.nodes)
-        if not Path(self.nodes).exists():
-            problem = f"{self.nodes!r} is no file, and no spelling such as '100x cpu=64,memory=256Gi'."
-            raise click.BadParameter(problem, param_hint="--nodes")
-        listed = read_nodes(Path(self.nodes))
+        listed = given_nodes(self.nodes)
         trace.skipped += listed.skipped
         trace.warnings += listed.warnings
         return listed.nodes

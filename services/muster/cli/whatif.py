@@ -12,14 +12,13 @@ from muster.cli.options import FILE, bus_options, json_option, note, option, pri
 from muster.cli.outcome import print_sheet
 from muster.cli.text import moment, printable
 from muster.cli.times import TIME
-from muster.cli.traces import TraceCommand
+from muster.cli.traces import TraceCommand, given_nodes
 from muster.model.base import SECOND, MusterError
 from muster.model.inputs import NodeAdd
 from muster.model.parsing import parse_json
 from muster.model.topics import Topic
 from muster.model.wording import counted
 from muster.simulator import cluster
-from muster.simulator.readers import read_nodes
 from muster.simulator.whatif import sheets
 from muster.simulator.whatif.changes import Changes
 from muster.simulator.whatif.run import Findings, Span, WhatIf
@@ -88,19 +87,10 @@ def _label(queues: Path | None, nodes: str | None) -> str:
 
 
 def _cluster(text: str) -> list[NodeAdd]:
-    if cluster.is_spelling(text):
-        inputs = cluster.spelled_nodes(text)
-    elif Path(text).exists():
-        listed = read_nodes(Path(text))
-        for warning in (
-            *listed.warnings,
-            *(f"skipped {counted(n, 'row')}: {why}" for why, n in listed.skipped.items()),
-        ):
-            warn(warning)
-        inputs = listed.nodes
-    else:
-        problem = f"{text!r} is no file, and no spelling such as '100x cpu=64,memory=256Gi'."
-        raise click.BadParameter(problem, param_hint="--nodes")
+    listed = given_nodes(text)
+    inputs, skipped = listed.nodes, [f"skipped {counted(rows, 'row')}: {why}" for why, rows in listed.skipped.items()]
+    for warning in (*listed.warnings, *skipped):
+        warn(warning)
     valid = [parse_json(input.payload) for input, _, _ in cluster.added_nodes(inputs)]
     if len(valid) < len(inputs):
         warn(f"{text}: only valid node.add inputs count, which leaves out {len(inputs) - len(valid):,}")

@@ -10,6 +10,9 @@ from muster.model.inputs import AppKill, Input
 from muster.model.quantities import Amounts, format_amounts, format_quantity
 from muster.simulator.cluster import room_for
 
+REFEREE = "the simulator"
+"""The actor of its inputs."""
+
 
 class Referee:
     """It judges by the whole cluster, since a node that has failed will return."""
@@ -51,7 +54,7 @@ class Referee:
 
     def _kill(self, app: str, why: str) -> None:
         self.verdicts[app] = why
-        self._kills.append(AppKill(app=app, actor="the simulator", reason=why))
+        self._kills.append(AppKill(app=app, actor=REFEREE, reason=why))
 
     def _never_fits(self, count: int, size: Amounts) -> str | None:
         room = sum(room_for(size, dict(capacity)) * nodes for capacity, nodes in self._nodes.items())

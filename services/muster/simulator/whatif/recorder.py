@@ -11,12 +11,12 @@ from muster.model.events import Entry
 from muster.model.refusals import BadInput, RefusalCode
 from muster.model.states import AppState, EndReason
 from muster.model.topics import SIMULATION
+from muster.simulator.referee import REFEREE
 from muster.simulator.submissions import STANDSTILL
 from muster.simulator.whatif.script import AppOrder, Ask, Attempt, Cue, Exit, Fixed, Job, Script, Turn
 
 STOPPED = Exit(0, code=143, cause="signal")
 
-_REFEREE = "the simulator"
 _REPORTS = frozenset(map(inputs.type_name, (inputs.AllocationStart, inputs.AllocationFinish)))
 # The other refusals are for faults of the input itself, which no rule and no cluster would mend.
 _MAY_PASS_NOW = (RefusalCode.NOT_FOUND, RefusalCode.FORBIDDEN, RefusalCode.NO_ROOM, RefusalCode.INVALID)
@@ -105,7 +105,7 @@ class Recorder:
                 self._lives[input.app] = _Life(job, [entry.time])
                 self.script.fixed.append(Fixed(entry.time, turn, job))
         elif isinstance(input, AppOrder):
-            if (life := self._lives.get(input.app)) and not (self.script.refereed and input.actor == _REFEREE):
+            if (life := self._lives.get(input.app)) and not (self.script.refereed and input.actor == REFEREE):
                 self._add_cue(entry.time, turn, life, replace(input, id=None, submission=None), accepted=not refusal)
         elif not refusal or isinstance(input, inputs.ReservationInput):
             self.script.fixed.append(Fixed(entry.time, turn, replace(input, id=None)))
