@@ -122,6 +122,17 @@ def test_a_second_agent_gets_a_name_only_once_the_first_is_lost(pool):
     assert pool.told["n1"].agent == "b" * 16
 
 
+def test_nodes_that_all_come_back_with_empty_state_folders_are_no_mass_silence(pool):
+    pool.join("n1", "n2", "n3")
+    pool.restart_bridge()
+    pool.report("n3", agent="b" * 16)
+    for _ in range(LOST_ECHOES + 2):
+        pool.join("n1", "n2", agent="b" * 16)
+        pool.beats(1)
+    assert pool.open_nodes() == {"n1", "n2"}
+    assert [pool.told[node].agent for node in ("n1", "n2", "n3")] == ["b" * 16, "b" * 16, agent_of("n3")]
+
+
 def test_an_operators_update_does_not_take_a_node_from_its_agent(pool):
     pool.join("n1")
     pool.given(type="node.update", node="n1", attributes={})

@@ -20,6 +20,8 @@ class _Contact:
     echo: int
     doubted_from: int
     """The echo from which its silence counts against it."""
+    rival_beat: int | None = None
+    """When another agent last spoke under the node's name."""
 
 
 class Silence(NamedTuple):
@@ -39,6 +41,10 @@ class Liveness:
     def heard(self, node: str) -> None:
         self._contacts[node] = _Contact(self.beats, self._echoes, self._echoes)
         self._contacts.move_to_end(node)
+
+    def heard_rival(self, node: str) -> None:
+        """The node can be reached, so no network excuses its agent's silence, however many others are silent."""
+        self._contacts[node].rival_beat = self.beats
 
     def forget(self, node: str) -> None:
         del self._contacts[node]
@@ -65,4 +71,8 @@ class Liveness:
             together = sum(last_heard[near] for near in range(echo - QUIET_BEATS, echo + QUIET_BEATS + 1))
             return together >= MASS_NODES and together * MASS_SHARE >= len(self._contacts)
 
-        return [node for node in quiet if is_mass(self._contacts[node].echo)]
+        return [node for node in quiet if is_mass(self._contacts[node].echo) and not self._has_rival(node)]
+
+    def _has_rival(self, node: str) -> bool:
+        beat = self._contacts[node].rival_beat
+        return beat is not None and self.beats - beat <= QUIET_BEATS

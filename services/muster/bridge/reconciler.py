@@ -97,6 +97,7 @@ class Reconciler:
         self._touched.add(name)
         peer = self._peers.get(name)
         if peer and peer.holder not in (None, actual.agent):
+            self._liveness.heard_rival(name)
             return
         refusal = self._answers[name] = self._refusal(name, actual)
         if not refusal and actual.log == self._log:
