@@ -13,7 +13,7 @@ from muster.agent.launcher import Launcher
 from muster.agent.machine import Machine
 from muster.agent.service import run_agent
 from muster.agent.store import Retention, open_store
-from muster.agent.supervisor import birth
+from muster.agent.supervision.processes import birth
 from muster.link.logs import LogsUnavailable
 from muster.link.messages import Actual, Assignment, Desired, Offer, decode, encode
 from muster.link.wire import Address, Channel, Letter

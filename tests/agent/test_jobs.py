@@ -2,10 +2,13 @@
 
 import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+import muster
 from muster.link.logs import LogsUnavailable
 from muster.link.messages import GangSeat, Rendezvous
 from tests.agent.bench import FOR_EVER, NODE, assignment, eventually, is_alive, python
@@ -207,3 +210,10 @@ async def test_ended_jobs_leave_no_descriptor_or_zombie(bench):
     assert len(list(Path("/proc/self/fd").iterdir())) <= before
     with pytest.raises(ChildProcessError):
         os.waitpid(supervisor, os.WNOHANG)
+
+
+def test_a_supervisor_loads_nothing_but_its_own_package_and_the_standard_library():
+    code = "import sys; sys.path.append(sys.argv[1]); import muster.agent.supervision.watch; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-ISc", code, Path(muster.__file__).parents[1]], text=True)
+    others = {name for name in loaded.split() if name.partition(".")[0] not in sys.stdlib_module_names}
+    assert {name for name in others if ".supervision" not in name} == {"__main__", "muster", "muster.agent"}

@@ -140,7 +140,7 @@ def test_no_other_secret_can_be_reached(vault, name, user, cause):
 def test_an_agent_that_is_not_root_runs_all_as_itself_and_says_so(monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: 54321)
     policy = agent_policy(None, allow_root=False)
-    assert policy.account_for("ada").identity is None
+    assert policy.account_for("ada").ids is None
     assert "the agent's own account" in policy.describe()
     with pytest.raises(MusterError, match="only an agent that runs as root"):
         agent_policy("nobody", allow_root=False)

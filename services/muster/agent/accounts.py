@@ -4,14 +4,14 @@ import os
 import pwd
 from typing import NamedTuple
 
-from muster.agent.supervisor import Identity
+from muster.agent.supervision.records import UnixIds
 from muster.model.base import MusterError, shorten
 
 
 class Account(NamedTuple):
     name: str
     home: str
-    identity: Identity | None
+    ids: UnixIds | None
     """None for the agent's own, which takes no switch."""
 
 
@@ -32,7 +32,7 @@ class AccountPolicy(NamedTuple):
         if entry.pw_uid == 0 and not self.allow_root:
             raise MusterError("jobs run as root only if the agent is started with --allow-root")
         groups = os.getgrouplist(name, entry.pw_gid)
-        return Account(name, entry.pw_dir, Identity(uid=entry.pw_uid, gid=entry.pw_gid, groups=groups))
+        return Account(name, entry.pw_dir, UnixIds(uid=entry.pw_uid, gid=entry.pw_gid, groups=groups))
 
     def describe(self) -> str:
         if not self.switch:

@@ -16,8 +16,9 @@ import msgspec
 
 from muster.agent import supervisor
 from muster.agent.cgroups import remove_cgroup
-from muster.agent.output import append_note
-from muster.agent.supervisor import CONTROL, ENDING, NOT_STARTED, PROCESS, Order, Process, write_durably
+from muster.agent.supervision.output import append_note
+from muster.agent.supervision.processes import birth, boot_id, kill_cgroup
+from muster.agent.supervision.records import CONTROL, ENDING, NOT_STARTED, PROCESS, Order, Process, write_durably
 from muster.link.messages import Ending, Report, encode
 
 T = TypeVar("T")
@@ -117,7 +118,7 @@ class Job:
             self._on_end(self)
         elif not process:
             self.end(START_FAILED, "the job's supervisor ended before it could start the job")
-        elif process["boot"] != supervisor.boot_id():
+        elif process["boot"] != boot_id():
             self.end(INTERRUPTED, "the machine was restarted while the job ran")
         else:
             _kill_orphan(process)
@@ -141,8 +142,8 @@ def _spawn_supervisor(folder: Path, control: int) -> subprocess.Popen[bytes]:
 
 
 def _kill_orphan(process: Process) -> None:
-    supervisor.kill_cgroup(process["cgroup"])
-    if supervisor.birth(process["pid"]) == process["born"]:
+    kill_cgroup(process["cgroup"])
+    if birth(process["pid"]) == process["born"]:
         with contextlib.suppress(OSError):
             os.killpg(process["pid"], signal.SIGKILL)
 

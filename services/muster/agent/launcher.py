@@ -6,7 +6,7 @@ from pathlib import Path
 from muster.agent.accounts import Account, AccountPolicy
 from muster.agent.cgroups import Cgroups
 from muster.agent.machine import Machine
-from muster.agent.supervisor import Order
+from muster.agent.supervision.records import Order
 from muster.agent.vault import read_secret
 from muster.link.messages import Assignment, GangSeat, Rendezvous
 from muster.model.base import MusterError, shorten
@@ -41,7 +41,7 @@ class Launcher:
             command=[word.replace("{index}", str(assignment.index)) for word in launch.command],
             env=env,
             folder=str(home / (launch.working_dir or "")),
-            identity=account.identity,
+            identity=account.ids,
             cgroup=str(self.cgroups.create(name, assignment.size)) if self.cgroups else None,
             grace_period=min(assignment.grace_period, self.grace_limit),
             output_limit=self.output_limit,

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from muster.agent.supervisor import write_durably
+from muster.agent.supervision.records import write_durably
 from muster.link.messages import Token
 from muster.model.base import MusterError
 from muster.model.inputs import Id

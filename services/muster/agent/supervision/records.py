@@ -1,0 +1,51 @@
+"""What an agent and a supervisor share: the order, and the files in the job's folder."""
+
+import os
+from pathlib import Path
+from typing import TypedDict
+
+CONTROL = "control"
+"""A named pipe. It has a reader exactly as long as the supervisor lives, and any byte in it means stop."""
+PROCESS = "process.json"
+"""Written before the command runs. Without it, the job has not been started."""
+ENDING = "ending.json"
+
+NOT_STARTED = 127
+
+
+class UnixIds(TypedDict):
+    uid: int
+    gid: int
+    groups: list[int]
+
+
+class Order(TypedDict):
+    command: list[str]
+    env: dict[str, str]
+    folder: str
+    identity: UnixIds | None
+    cgroup: str | None
+    grace_period: float
+    output_limit: int
+
+
+class Process(TypedDict):
+    pid: int
+    boot: str
+    born: str | None
+    cgroup: str | None
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    """Readers see all of it or none, also after a power cut."""
+    draft = path.with_suffix(".draft")
+    with draft.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

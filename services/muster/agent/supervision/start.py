@@ -1,0 +1,49 @@
+"""From the supervisor's fork to the job's command."""
+
+import json
+import os
+import select
+import signal
+import warnings  # noqa: F401  os.execvpe imports it, at a time when the job's account may be unable to.
+from pathlib import Path
+from typing import NoReturn
+
+from muster.agent.supervision.processes import birth, boot_id
+from muster.agent.supervision.records import NOT_STARTED, PROCESS, Order, Process, write_durably
+
+
+def become_the_job(folder: Path, order: Order, output: int, complaints: int) -> NoReturn:
+    """Runs in the child. Nothing that the user chose takes effect before the privileges are gone."""
+    action = "record the start"
+    try:
+        os.setsid()
+        pid = os.getpid()
+        process = Process(pid=pid, boot=boot_id(), born=birth(pid), cgroup=order["cgroup"])
+        write_durably(folder / PROCESS, json.dumps(process).encode())
+        action = "join the job's cgroup"
+        if order["cgroup"]:
+            Path(order["cgroup"], "cgroup.procs").write_text(str(pid))
+        action = "switch to the job's account"
+        if ids := order["identity"]:
+            os.fchown(output, ids["uid"], ids["gid"])  # Or it could not open /dev/stdout.
+            os.setgroups(ids["groups"])
+            os.setgid(ids["gid"])
+            os.setuid(ids["uid"])
+        _connect_streams(output)
+        action = f"enter the folder {order['folder']!r}"
+        os.chdir(order["folder"])
+        action = f"run {order['command'][0]!r}"
+        os.execvpe(order["command"][0], order["command"], order["env"])
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        os.write(complaints, f"cannot {action}: {cause}".encode(errors="replace")[: select.PIPE_BUF])
+    finally:
+        os._exit(NOT_STARTED)
+
+
+def _connect_streams(output: int) -> None:
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    for ignored in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored, signal.SIG_DFL)

@@ -1,0 +1,139 @@
+"""One job, watched from its start until its end is on disk."""
+
+import contextlib
+import json
+import os
+import select
+import signal
+import sys
+import time
+from pathlib import Path
+
+from muster.agent.supervision.output import Output
+from muster.agent.supervision.processes import adopt_orphans, children, kill_cgroup, kill_children, ran_out_of_memory
+from muster.agent.supervision.records import ENDING, NOT_STARTED, Order, write_durably
+from muster.agent.supervision.start import become_the_job
+
+_READ_BYTES = 65536
+_LAST_READS = 64
+_POLL_SECONDS = 0.1
+
+
+def main() -> None:
+    # An agent that dies while it writes the order leaves it unreadable, and then nothing is started.
+    order: Order = json.load(sys.stdin)
+    control = int(sys.argv[2])
+    # The child holds it up to its exec, so a job about to be recorded never looks as if it would not start.
+    os.set_inheritable(control, False)
+    Supervisor(Path(sys.argv[1]), control, order).run()
+
+
+class Supervisor:
+    def __init__(self, folder: Path, control: int, order: Order) -> None:
+        self._folder = folder
+        self._control = control
+        self._order = order
+        self._output = Output(folder, order["output_limit"])
+        self._kill_at: float | None = None
+        self._terminated = False
+        self._pipe, job_output = os.pipe()
+        self._complaints, job_complaints = os.pipe()
+        adopt_orphans()
+        self._pid = os.fork()
+        if not self._pid:
+            become_the_job(folder, order, job_output, job_complaints)
+        os.close(job_complaints)
+        self._warned_groups = {self._pid}
+        # The other end of the output pipe stays open here, so a job that closes its own causes no end of file.
+        os.set_blocking(self._pipe, False)
+
+    def run(self) -> None:
+        self._watch()
+        # The main process is not reaped yet, so its number cannot have gone to another process or group.
+        self._signal(signal.SIGKILL)
+        kill_cgroup(self._order["cgroup"])
+        status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+        kill_children()
+        for _ in range(_LAST_READS):  # Bounded, since a process that has changed its account may write for ever.
+            self._copy_output()
+        if not self._terminated:  # Otherwise the machine is going down, which is not the job's failure.
+            self._record(*self._judge(status))
+
+    def _watch(self) -> None:
+        signals, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(wake)
+        for number in (signal.SIGCHLD, signal.SIGTERM):
+            signal.signal(number, lambda *_: None)
+        sources = select.poll()
+        for source in (self._pipe, self._control, signals):
+            sources.register(source, select.POLLIN)
+        while not self._is_over():
+            for source, _ in sources.poll(None if self._kill_at is None else _POLL_SECONDS * 1000):
+                if source == self._pipe:
+                    self._copy_output()
+                elif signal.SIGTERM in os.read(source, _READ_BYTES) or source == self._control:
+                    self._terminated |= source == signals
+                    self._stop()
+
+    def _is_over(self) -> bool:
+        ended = self._main_has_ended()
+        if self._kill_at is None:
+            return ended
+        # A wrapper script dies of SIGTERM at once, while the program under it still needs its grace period.
+        return time.monotonic() >= self._kill_at or (ended and not self._warn_orphans())
+
+    def _main_has_ended(self) -> bool:
+        """Reaps the orphans that have."""
+        while child := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            if child.si_pid == self._pid:
+                return True
+            os.waitpid(child.si_pid, 0)
+        return False
+
+    def _warn_orphans(self) -> bool:
+        """Nobody is left to pass SIGTERM on to those in groups of their own. False if none lives."""
+        groups = {int(status[2]) for status in children().values() if status[0] != "Z"}
+        for group in groups - self._warned_groups:
+            with contextlib.suppress(OSError):
+                os.killpg(group, signal.SIGTERM)
+        self._warned_groups |= groups
+        return bool(groups)
+
+    def _stop(self) -> None:
+        if self._kill_at is None:
+            self._kill_at = time.monotonic() + self._order["grace_period"]
+            self._signal(signal.SIGTERM)
+            self._signal(signal.SIGCONT)
+
+    def _signal(self, number: int) -> None:
+        try:
+            os.killpg(self._pid, number)
+        except ProcessLookupError:
+            os.kill(self._pid, number)  # It has not made its group yet.
+        except PermissionError:
+            self._output.note("the job has changed its account, so it cannot be signalled")
+
+    def _copy_output(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            self._output.write(os.read(self._pipe, _READ_BYTES))
+
+    def _judge(self, status: int) -> tuple[int, str]:
+        if complaint := os.read(self._complaints, select.PIPE_BUF):
+            self._output.note(complaint.decode(errors="replace"))
+            return NOT_STARTED, "startFailed"
+        exit_code = status if status >= 0 else 128 - status
+        if exit_code and ran_out_of_memory(self._order["cgroup"]):
+            self._output.note("the job was killed for using more memory than it asked for")
+            return exit_code, "outOfMemory"
+        return exit_code, "exited" if status >= 0 else "signal"
+
+    def _record(self, exit_code: int, cause: str) -> None:
+        while True:
+            try:
+                return write_durably(
+                    self._folder / ENDING, json.dumps({"exitCode": exit_code, "cause": cause}).encode()
+                )
+            except FileNotFoundError:
+                return None  # The folder has been deleted, so nobody is waiting.
+            except OSError:
+                time.sleep(1)  # The disk is full. The status is worth waiting for.
