@@ -8,8 +8,8 @@ import trustme
 
 from muster import AsyncClient, MusterError, RequestRefused, Unavailable
 from muster.client.contact import Contact, Site, announced, find_site
+from muster.gateway.announced import run_announced_gateway
 from muster.gateway.listener import listen
-from muster.gateway.own import run_own_gateway
 from muster.gateway.settings import GatewaySettings
 from muster.gateway.tokens import Identity, Role
 
@@ -84,7 +84,7 @@ async def test_a_folder_of_tokens_that_others_can_write_is_refused(pool):
 @pytest.mark.parametrize("with_tls", [False, True])
 async def test_the_owner_finds_their_gateway_only_while_it_runs(pool, tls, with_tls):
     announcement = asyncio.get_running_loop().create_future()
-    own = run_own_gateway(
+    own = run_announced_gateway(
         pool.bus,
         pool.views_url,
         logs=None,

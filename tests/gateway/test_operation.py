@@ -10,7 +10,7 @@ import httpx
 
 from muster.bus.interface import BusError
 from muster.gateway import health
-from muster.gateway.porch import DASHBOARD
+from muster.gateway.public import DASHBOARD
 from muster.telemetry.metrics import sample
 from tests.gateway.served import Served, eventually, job, problem, take
 

@@ -20,7 +20,7 @@ from muster.cli.options import default_bus
 from muster.client.records import Receipt
 from muster.client.requests import await_answer, send
 from muster.engine.service import run_engine
-from muster.gateway.own import run_own_gateway
+from muster.gateway.announced import run_announced_gateway
 from muster.gateway.settings import GatewaySettings
 from muster.link.broker import MqttSettings
 from muster.link.local import JoinedNetwork, LocalNetwork
@@ -102,7 +102,7 @@ async def running(plan: Plan, invite: Callable[[str], object]) -> AsyncIterator[
             tasks.create_task(run_agent(local, plan.agent.store, plan.agent.launcher, Retention(), home.pool))
         if receipt:
             await _require_accepted(bus, receipt)
-        gateway = run_own_gateway(
+        gateway = run_announced_gateway(
             bus,
             home.views_url,
             logs=logs,

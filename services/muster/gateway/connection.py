@@ -7,7 +7,7 @@ from typing import Any
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from muster.client.errors import RequestRefused
-from muster.gateway.door import failure
+from muster.gateway.responses import failure
 from muster.model.refusals import RefusalCode
 
 HEAD_BYTES = 64 * 1024

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from muster.client.lookup import ViewReader
-from muster.gateway.intake import LogHead
+from muster.gateway.log_head import LogHead
 from muster.model.base import MusterError
 from muster.telemetry.metrics import counter, gauge, histogram
 from muster.telemetry.readiness import Dependency

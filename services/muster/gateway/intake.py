@@ -10,9 +10,8 @@ from contextlib import suppress
 import msgspec
 from msgspec.structs import replace
 
-from muster.bus.codec import decode_answer, decode_envelope, encode_input
+from muster.bus.codec import decode_answer, encode_input
 from muster.bus.interface import Bus, BusError
-from muster.bus.reading import read_last
 from muster.bus.records import AnswerRecord
 from muster.client.errors import RequestRefused
 from muster.client.lookup import ViewReader
@@ -20,18 +19,18 @@ from muster.client.protocol import unknown_outcome
 from muster.client.records import Receipt
 from muster.gateway import access
 from muster.gateway.answers import Answers, Arrivals
+from muster.gateway.log_head import LogHead
 from muster.gateway.settings import Limits
 from muster.gateway.tokens import Identity, Role
 from muster.model.inputs import INPUT_TYPES, Input
 from muster.model.parsing import convert_sized, parse_json
 from muster.model.refusals import BadInput
-from muster.model.topics import Topic
 
 _WITH_A_USER = tuple(name for name, kind in INPUT_TYPES.items() if "user" in kind.__struct_fields__)
 
 
 class Intake:
-    def __init__(self, bus: Bus, answers: Answers, views: ViewReader, head: "LogHead", limits: Limits) -> None:
+    def __init__(self, bus: Bus, answers: Answers, views: ViewReader, head: LogHead, limits: Limits) -> None:
         self._bus = bus
         self._answers = answers
         self._views = views
@@ -98,25 +97,6 @@ def _parse_as(caller: Identity, body: bytes) -> Input:
     if isinstance(parsed, BadInput):
         raise RequestRefused(parsed.refusal.code, parsed.refusal.message)
     return parsed
-
-
-class LogHead:
-    """How far the views must reach to reflect all that has been decided."""
-
-    def __init__(self, bus: Bus) -> None:
-        self._bus = bus
-        self._looking = asyncio.Lock()
-        self._end = 0
-        self._seq = 0
-
-    async def seq(self) -> int:
-        _, end = await self._bus.bounds(Topic.EVENTS)
-        async with self._looking:  # On Kafka a look takes a connection, so requests that come together share one.
-            if end > self._end:
-                _, end = await self._bus.bounds(Topic.EVENTS)
-                last = await read_last(self._bus, Topic.EVENTS)
-                self._end, self._seq = end, decode_envelope(last.value).seq if last else 0
-            return self._seq
 
 
 class _Throttle:

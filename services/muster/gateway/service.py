@@ -16,15 +16,17 @@ from starlette.types import ASGIApp
 from muster.bus.interface import Bus, BusError
 from muster.client.lookup import ViewReader
 from muster.gateway.answers import Answers
+from muster.gateway.concurrency import ConcurrencyLimit
 from muster.gateway.connection import HEAD_BYTES, Connection
-from muster.gateway.door import Seats
 from muster.gateway.feed import Feed
+from muster.gateway.handlers import Handlers
 from muster.gateway.health import SERVICE, STREAMS, Measured, Watch
-from muster.gateway.intake import Intake, LogHead
+from muster.gateway.intake import Intake
 from muster.gateway.invitation import Invitation
 from muster.gateway.listener import listen, tls_context, url_of
-from muster.gateway.porch import Porch
-from muster.gateway.routes import Handlers, build_app
+from muster.gateway.log_head import LogHead
+from muster.gateway.public import PublicRoutes
+from muster.gateway.routes import build_app
 from muster.gateway.settings import GatewaySettings, Limits
 from muster.gateway.tokens import TokenStore
 from muster.link.logs import LogSource
@@ -62,7 +64,7 @@ async def run_gateway(
         for start in (answers.start, feed.start):
             await bus_state.retry(start, on=BusError)
         views = await exits.enter_async_context(aclosing(ViewReader(views_url, bus.pool, limits.catch_up_seconds)))
-        head, streams = LogHead(bus), Seats("streams", limits.streams_per_user, limits.streams)
+        head, streams = LogHead(bus), ConcurrencyLimit("streams", limits.streams_per_user, limits.streams)
         watch, intake = Watch(head, views, limits.watch_seconds), Intake(bus, answers, views, head, limits)
         handlers = Handlers(
             intake=intake, feed=feed, views=views, watch=watch, logs=logs, tokens=tokens, streams=streams, limits=limits
@@ -85,7 +87,7 @@ async def run_gateway(
 def _site(handlers: Handlers, pool: str, invitation: Invitation | None) -> ASGIApp:
     app = build_app(handlers, pool)
     paths = {route.path for route in app.routes if isinstance(route, Route)}
-    return Measured(Porch(app, invitation, handlers.limits), pool, paths)
+    return Measured(PublicRoutes(app, invitation, handlers.limits), pool, paths)
 
 
 async def _together(*work: Coroutine[Any, Any, None]) -> None:

@@ -53,13 +53,13 @@ def _event(name: str, seq: int, json: bytes) -> bytes:
 
 
 class EventStream(StreamingResponse):
-    """It holds one of a limited number of seats while it runs, and gives up on a reader who stalls."""
+    """It counts against the limit on streams while it runs, and gives up on a reader who stalls."""
 
     media_type = "text/event-stream"
 
-    def __init__(self, content: AsyncIterator[bytes], seat: AbstractContextManager[None], stall: float) -> None:
+    def __init__(self, content: AsyncIterator[bytes], slot: AbstractContextManager[None], stall: float) -> None:
         super().__init__(content, headers={"X-Accel-Buffering": "no"})
-        self._seat = seat
+        self._slot = slot
         self._stall = stall
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -67,7 +67,7 @@ class EventStream(StreamingResponse):
             async with asyncio.timeout(self._stall):
                 await send(message)
 
-        with self._seat:
+        with self._slot:
             try:
                 await super().__call__(scope, receive, send_in_time)
             except* OSError:  # A timeout is one too.

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { amountOf, percent, quantity, resourceName, resourcesOf, sentence } from "./format.js";
 import { glide, go, here, link } from "./route.js";
 
-export const FIRST_PAGE = { after: null, before: null };
+const FIRST_PAGE = { after: null, before: null };
 
 const TONES = {
   good: ["Running", "Starting", "Active", "Ready"],

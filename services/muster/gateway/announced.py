@@ -1,4 +1,4 @@
-"""The gateway of `muster up`, which its owner reaches with no flags."""
+"""The gateway of `muster up`. It announces itself on this machine, so that its owner reaches it with no flags."""
 
 import re
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from muster.link.logs import LogSource
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", re.DOTALL)
 
 
-async def run_own_gateway(
+async def run_announced_gateway(
     bus: Bus,
     views_url: str,
     *,

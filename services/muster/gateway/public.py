@@ -1,6 +1,6 @@
 """The few things that need no token: the dashboard's own files, a sign-in link's code, and a bare yes or no on health.
 
-Each is found by its exact path. Anything else goes on to the door.
+Each is found by its exact path. Anything else needs a token.
 """
 
 from collections.abc import Iterator
@@ -13,9 +13,9 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from muster.client.errors import RequestRefused
-from muster.gateway.door import failure, json_response
 from muster.gateway.invitation import CODE_BYTES, Invitation
 from muster.gateway.parameters import body
+from muster.gateway.responses import failure, json_response
 from muster.gateway.settings import Limits
 from muster.telemetry.routes import ROUTES
 
@@ -38,7 +38,7 @@ _HEADERS = {
 }
 
 
-class Porch:
+class PublicRoutes:
     def __init__(self, app: ASGIApp, invitation: Invitation | None, limits: Limits) -> None:
         self._app = app
         self._invitation = invitation

@@ -1,0 +1,27 @@
+"""The end of the log, looked up as seldom as it can be."""
+
+import asyncio
+
+from muster.bus.codec import decode_envelope
+from muster.bus.interface import Bus
+from muster.bus.reading import read_last
+from muster.model.topics import Topic
+
+
+class LogHead:
+    """How far the views must reach to reflect all that has been decided."""
+
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+        self._looking = asyncio.Lock()
+        self._end = 0
+        self._seq = 0
+
+    async def seq(self) -> int:
+        _, end = await self._bus.bounds(Topic.EVENTS)
+        async with self._looking:  # On Kafka a look takes a connection, so requests that come together share one.
+            if end > self._end:
+                _, end = await self._bus.bounds(Topic.EVENTS)
+                last = await read_last(self._bus, Topic.EVENTS)
+                self._end, self._seq = end, decode_envelope(last.value).seq if last else 0
+            return self._seq
