@@ -17,7 +17,7 @@ from tests.mosquitto import Mosquitto
 
 
 def network(settings):
-    return MqttNetwork(settings, "default", "muster")
+    return MqttNetwork(settings, "default", "muster", "gateway", required=False)
 
 
 async def next_of(kind, wire):

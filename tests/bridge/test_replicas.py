@@ -20,7 +20,8 @@ from muster.client.requests import send
 from muster.engine.service import run_engine
 from muster.link.broker import MqttSettings
 from muster.link.local import LocalNetwork
-from muster.link.mqtt import MqttNetwork, open_log_source
+from muster.link.logs import attach_log_source
+from muster.link.mqtt import MqttNetwork
 from muster.model import events
 from muster.model.inputs import AppSubmit, AskFields
 from muster.model.topics import Topic
@@ -94,7 +95,7 @@ async def test_a_job_runs_once_while_bridges_freeze_wake_and_die(site, broker, m
     quick = [] if site.address.startswith("kafka") else ["--session-timeout", 2]
     async with (
         running_pool(site, network, tmp_path) as pool,
-        open_log_source(broker.settings("muster-gateway"), "default", site.prefix) as logs,
+        attach_log_source(MqttNetwork(broker.settings("muster-gateway"), "default", site.prefix)) as logs,
     ):
         replicas = [Replica(muster, site, broker, "--node-timeout", 30, *quick) for _ in range(2)]
         await pool.submit("steady", *python(AWAITS_GO))

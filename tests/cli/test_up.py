@@ -3,6 +3,7 @@ import json
 import os
 import re
 import signal
+from contextlib import closing
 from pathlib import Path
 
 import httpx
@@ -11,7 +12,7 @@ from muster.model.base import SECOND
 from muster.simulator.demo import ROUND_SECONDS, demo_inputs
 from muster.simulator.simulation import Simulation
 from tests.cli.lines import job, node
-from tests.mosquitto import Mosquitto
+from tests.mosquitto import KeptPort, Mosquitto
 
 
 def test_up_decides_and_projects(muster, embedded_site, scenario, queues, until):
@@ -64,6 +65,13 @@ def test_up_admits_other_agents_over_tls(muster, tmp_path, until):
     assert {line.split()[-1] for line in output.splitlines()} == {"near", "far"}
     assert {each["pool"] for each in conditions} == {"gpu"}
     assert [each["service"] for each in conditions if each["condition"] == "mqtt"] == ["bridge"]
+
+
+def test_up_warns_once_of_a_broker_that_is_down(muster, until):
+    with closing(KeptPort()) as nowhere:
+        up = muster.start("up", "--no-agent", "--port", 0, "--mqtt", f"mqtt://127.0.0.1:{nowhere.number}")
+        until(lambda: "is up" in up.stderr and "The bridge waits" in up.stderr, up)
+        assert (up.stop(), up.stderr.count("no connection to mqtt://")) == (0, 1)
 
 
 def test_the_demo_shows_a_preemption_beside_a_real_job_and_leaves_nothing_made_up_behind(muster, tmp_path, until):

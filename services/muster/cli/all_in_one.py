@@ -117,7 +117,7 @@ async def running(plan: Plan, invite: Callable[[str], object]) -> AsyncIterator[
 
 
 def _all_nodes(plan: Plan, local: LocalNetwork, service: str | None = None) -> Network:
-    """`service` is not ready while the MQTT broker is away."""
+    """Only one connection names its `service`, so that an outage of the MQTT broker is told once."""
     if not plan.mqtt:
         return local
     remote = MqttNetwork(plan.mqtt, plan.home.pool, plan.home.prefix, service)

@@ -20,7 +20,8 @@ from muster.gateway.service import run_gateway
 from muster.gateway.settings import GatewaySettings
 from muster.gateway.tokens import TokenStore
 from muster.link.broker import MqttSettings
-from muster.link.mqtt import open_log_source
+from muster.link.logs import attach_log_source
+from muster.link.mqtt import MqttNetwork
 from muster.model.base import MusterError
 from muster.projector.service import run_projector
 from muster.views.location import default_views_url
@@ -47,10 +48,11 @@ def gateway(
 
     A live pool needs a projector, and --mqtt to fetch the output of jobs. A simulation's folder needs nothing else.
     """
+    network = MqttNetwork(mqtt, pool, prefix, SERVICE, required=False) if mqtt else None
     invite = print_link if sys.stderr.isatty() else None
 
     async def serve() -> None:
-        source = open_log_source(mqtt, pool, prefix) if mqtt else nullcontext()
+        source = attach_log_source(network) if network else nullcontext()
         async with open_when_up(SERVICE, bus, pool, prefix) as opened, source as logs, asyncio.TaskGroup() as tasks:
             url = views or default_views_url(bus, pool, prefix)
             if not views and not bus.startswith(KAFKA_SCHEME):

@@ -8,13 +8,11 @@ import re
 import secrets
 import socket
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager
 
 import aiomqtt
 from aiomqtt.exceptions import MqttConnectError
 
 from muster.link.broker import MqttSettings
-from muster.link.logs import LogSource, attach_log_source
 from muster.link.messages import MESSAGE_BYTES, NODE_NAME
 from muster.link.wire import QUEUED_LETTERS, Address, Channel, Connected, Letter, Wire
 from muster.model.base import MusterError, shorten
@@ -28,10 +26,6 @@ FAREWELL_SECONDS = 1.0
 logger = logging.getLogger(__name__)
 
 
-def open_log_source(settings: MqttSettings, pool: str, prefix: str) -> AbstractAsyncContextManager[LogSource]:
-    return attach_log_source(MqttNetwork(settings, pool, prefix))
-
-
 def check_names(pool: str, prefix: str) -> None:
     """They become parts of topics and of paths."""
     for kind, name in (("pool name", pool), ("prefix", prefix)):
@@ -42,19 +36,22 @@ def check_names(pool: str, prefix: str) -> None:
 class MqttNetwork:
     """Its topics are <prefix>/<pool>/<channel>/<node>."""
 
-    def __init__(self, settings: MqttSettings, pool: str, prefix: str, service: str | None = None) -> None:
-        """`service` is not ready while the broker is away. Without it, readiness does not depend on the broker."""
+    def __init__(
+        self, settings: MqttSettings, pool: str, prefix: str, service: str | None = None, *, required: bool = True
+    ) -> None:
+        """An outage is logged as `service`'s, and makes it unready if `required`. With no service, nothing is said."""
         check_names(pool, prefix)
         self._pool = pool
         self._service = service
+        self._required = required
         self._settings = settings
         self._root = f"{prefix}/{pool}"
 
     @contextlib.asynccontextmanager
     async def attach(self, *listens_to: Address) -> AsyncIterator[Wire]:
         """A broker that is down is waited for. One that refuses the first login is an error."""
-        broker = Dependency(self._service or "link", "mqtt", self._pool)
-        with broker if self._service else contextlib.nullcontext():
+        broker = Dependency(self._service, "mqtt", self._pool) if self._service else None
+        with broker if broker and self._required else contextlib.nullcontext():
             async with _kept_up(_Connection(self._settings, self._root, listens_to, broker)) as wire:
                 yield wire
 
@@ -75,7 +72,9 @@ async def _kept_up(connection: "_Connection") -> AsyncIterator[Wire]:
 
 
 class _Connection:
-    def __init__(self, settings: MqttSettings, root: str, listens_to: Sequence[Address], broker: Dependency) -> None:
+    def __init__(
+        self, settings: MqttSettings, root: str, listens_to: Sequence[Address], broker: Dependency | None
+    ) -> None:
         self.wire = Wire(self._enqueue)
         self._settings = settings
         self._tls = settings.tls_context()
@@ -111,8 +110,9 @@ class _Connection:
             await client.subscribe([(self._topic(address), 0) for address in self._listens_to])
             if _is_cancelled():
                 return
-            logger.info("Connected to %s", self._settings.url)
-            self._broker.ok()
+            if self._broker:
+                logger.info("Connected to %s", self._settings.url)
+                self._broker.ok()
             self._has_connected, self._outbox = True, asyncio.Queue(QUEUED_LETTERS)
             self.wire.deliver(Connected())
             both = [asyncio.create_task(self._publish(client, self._outbox)), asyncio.create_task(self._listen(client))]
@@ -158,7 +158,8 @@ class _Connection:
         if isinstance(failure, MqttConnectError) and not self._has_connected:
             who = f"the user {user!r}" if user else "a client without --mqtt-user"
             raise MusterError(f"the MQTT broker at {url} refuses {who}: {failure}")
-        self._broker.down(f"no connection to {url}: {failure}")
+        if self._broker:
+            self._broker.down(f"no connection to {url}: {failure}")
 
 
 async def _shielded(task: asyncio.Task[None]) -> None:
