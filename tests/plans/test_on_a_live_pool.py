@@ -10,7 +10,8 @@ from muster import AppSubmit, AskFields, Client
 from tests.cli.test_everyday import start_up, tenant
 from tests.conftest import PATIENCE, Commands
 from tests.core.cluster import config
-from tests.plans.stories import reservable
+from tests.plans.stories import book, reservable, stage
+from tests.views.asking import answer, output
 
 SMALL = ("--queue", "plan", "--cpu", "0.5", "--count", "2")
 
@@ -59,3 +60,11 @@ def test_a_real_job_runs_in_its_reservation(pool):
     pool.client.request(AppSubmit(app="job", user="kim", reservation="soon", asks=(ask,), auto_complete=True))
     ended = pool.client.wait("job", timeout=PATIENCE)
     assert (ended.result, ended.queue, ended.reservation) == ("succeeded", "root.plan.soon", "soon")
+
+
+def test_the_list_on_a_bus_is_of_the_whole_log_without_a_projector(tmp_path):
+    node = {"type": "node.add", "node": "n1", "capacity": {"vcore": 10}}
+    inputs = config(reservable()), node, book("night", 100, 200, stage(2, 50))
+    (scenario := tmp_path / "scenario.jsonl").write_text("".join(f"{json.dumps(each)}\n" for each in inputs))
+    output("simulate", scenario, "--bus", tmp_path / "bus")
+    assert list(answer("reserve", "list", "--bus", tmp_path / "bus")["reservations"]) == ["night"]

@@ -1,12 +1,12 @@
 """muster reserve: book capacity ahead of time, change or give up a booking, and show the plan."""
 
 import asyncio
-from collections.abc import Sequence
 from typing import Any
 
 import click
 
 from muster.cli.connection import Connection, connection_options, timeout_option
+from muster.cli.listing import page_reader
 from muster.cli.options import json_option, note, option, print_json, views_option
 from muster.cli.plan import print_plan, print_reservation
 from muster.cli.reserve_options import definition, request_options, reserve_option
@@ -15,8 +15,7 @@ from muster.client.account import own_groups, own_user
 from muster.client.asynchronous import client_on
 from muster.client.errors import Unavailable
 from muster.client.outcome import reservation_outcome
-from muster.client.queries import PAGE_ITEMS, QueueQuery, ReservationQuery, checked, following
-from muster.client.records import Page, Queue, Reservation
+from muster.client.queries import PAGE_ITEMS, QueueQuery, ReservationQuery, checked, every_item
 from muster.model.base import MusterError
 from muster.model.inputs import ReservationDelete, ReservationSubmit, ReservationUpdate
 from muster.model.queues import ROOT, qualified
@@ -102,7 +101,8 @@ def list_plans(queue: str | None, ended_too: bool, connection: Connection, as_js
     """Show each plan: its reservations, and how much is booked from now on."""
     states = () if ended_too or as_json else tuple(sorted(LIVE_STATES))
     query = checked(ReservationQuery(queue=queue, state=states, limit=PAGE_ITEMS))
-    tree, found = asyncio.run(_read(connection, query))
+    with page_reader(connection) as read:
+        found, tree = list(every_item(read, query)), read(QueueQuery())
     if as_json:
         print_json({"reservations": {each.reservation: reservation_outcome(each) for each in found}})
         return
@@ -113,17 +113,3 @@ def list_plans(queue: str | None, ended_too: bool, connection: Connection, as_js
         raise MusterError(f"no queue in {within[:-1]} takes reservations: set reservation.enabled in queues.yaml")
     for path in paths:
         print_plan(path, plans.get(path), [each for each in found if each.queue == path], tree.position)
-
-
-async def _read(connection: Connection, first: ReservationQuery) -> tuple[Page[Queue], Sequence[Reservation]]:
-    transport = connection.to_gateway() or connection.to_bus()
-    query: ReservationQuery | None = first
-    found: list[Reservation] = []
-    try:
-        while query:
-            page = await transport.read(query)
-            found += page.items
-            query = following(query, page)
-        return await transport.read(QueueQuery()), found
-    finally:
-        await transport.close()
