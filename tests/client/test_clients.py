@@ -86,6 +86,7 @@ async def test_a_job_from_submission_to_its_end(pool_on_each_bus, connect):
     assert (ended.state, ended.result, ended.failure.exit_code) == (AppState.COMPLETED, AppResult.FAILED, 3)
     assert await client.wait("a/b é") == ended
     assert [app.app for app in await client.apps(states=[AppState.STARTING])] == ["other"]
+    assert await client.apps(queue="Web") == await client.apps()
     assert [node.allocated for node in await client.nodes()] == [{"vcore": 1000}]
     assert "root.web" in [queue.queue for queue in await client.queues()]
     async with client.subscribe(after=answer.seq) as states:

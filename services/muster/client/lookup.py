@@ -96,7 +96,7 @@ def look_up(views: Views, query: queries.Query[Any]) -> Page[Any]:
             queues = RowPage(views.queues(query.at), None)
             return _page(views, queues, (_copy(row, Queue) for row in queues.rows))
         case queries.QueueHistoryQuery():
-            moments = views.queue_usage(query.queue.lower(), _paging(query, query.after), query.at)
+            moments = views.queue_usage(qualified(query.queue), _paging(query, query.after), query.at)
             return _page(views, moments, (_copy(row, PastQueue) for row in moments.rows))
         case queries.ReservationQuery():
             return _reservations(views, query)
@@ -107,7 +107,7 @@ def _apps(views: Views, query: queries.AppQuery) -> Page[App]:
     which = AppFilter(
         app=query.app,
         submission=query.submission,
-        queue=query.queue and query.queue.lower(),
+        queue=query.queue and qualified(query.queue),
         user=query.user,
         states=query.state,
         latest=query.latest,

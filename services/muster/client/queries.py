@@ -105,7 +105,7 @@ class QueueHistoryQuery(PagedQuery[PastQueue], frozen=True, kw_only=True):
     """One queue's use over time."""
 
     path, item = "/v1/queue-history", PastQueue
-    queue: Annotated[Text, doc("The queue's full name.")]
+    queue: Annotated[Text, doc("The queue's name.")]
     after: AfterId = None
 
 

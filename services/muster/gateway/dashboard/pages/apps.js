@@ -37,8 +37,7 @@ const STATES = [
 export const title = () => "Applications";
 
 export function load({ params, at }) {
-  const { search, user, state } = params;
-  const queue = params.queue && (/^root(\.|$)/i.test(params.queue) ? params.queue : `root.${params.queue}`);
+  const { search, user, queue, state } = params;
   const query = {
     at,
     search,
