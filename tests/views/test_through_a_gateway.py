@@ -1,4 +1,5 @@
 import asyncio
+import time
 
 from tests.gateway.served import eventually, job, serve
 from tests.views.asking import answer, error, invoke
@@ -23,8 +24,11 @@ async def test_the_commands_give_the_same_answers_through_a_gateway(embedded_sit
             ["why", "etl", "--at", times[-1]],
             ["history", "etl", "--limit", 3],
             ["usage", "--from", times[0], "--until", times[-1]],
+            ["usage", "--until", times[-1]],
             ["apps", "--at", times[0]],
         ):
             assert await asyncio.to_thread(answer, *command, *remote) == answer(*command, *local)
+        future = await asyncio.to_thread(answer, "why", "etl", "--at", "2200-01-01", *remote)
+        assert future["at"] <= time.time() * 1e6
         assert answer("why", "etl", *local)["endedBy"]["actor"] == "ops"
         assert "no such application" in await asyncio.to_thread(error, "why", "nobody", *remote)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Account(NamedTuple):
+class UsageSpan(NamedTuple):
     """Usage over the part of an interval that has passed."""
 
     since: int
@@ -45,10 +45,10 @@ class FromViews:
     def suggestion(self, subjects: Sequence[Subject], typed: str) -> str:
         return suggestion(self._views, subjects, typed)
 
-    def usage(self, by: str, since: int | None, until: int | None) -> Account:
+    def usage(self, by: str, since: int | None, until: int | None) -> UsageSpan:
         end, span = self._source.known_until(until), self._views.span()
         start = min(span.first if span else end, end) if since is None else since
-        return Account(start, end, usage(self._views, Grouping.parse(by), start, end))
+        return UsageSpan(start, end, usage(self._views, Grouping.parse(by), start, end))
 
 
 class FromGateway:
@@ -72,10 +72,14 @@ class FromGateway:
         """A gateway has no route for it."""
         return ""
 
-    def usage(self, by: str, since: int | None, until: int | None) -> Account:
+    def usage(self, by: str, since: int | None, until: int | None) -> UsageSpan:
         report = self._get("/v1/usage", dict[str, Any], by=by, since=since, until=until)
         groups = {each["group"]: msgspec.convert(each, Usage) for each in report["groups"]}
-        return Account(report["since"], report["until"], groups)
+        end = report["until"]
+        if since is None:
+            first = self._get("/v1/status", dict[str, Any])["firstTime"]
+            since = end if first is None else min(first, end)
+        return UsageSpan(since, end, groups)
 
     def _get(self, path: str, reply: type[T], **parameters: object) -> T:
         return self._runner.run(self._transport.get(path, parameters, reply))

@@ -35,7 +35,9 @@ class WhyQuery(Report, frozen=True, kw_only=True):
         if not views.count_apps(AppFilter(app=self.app, submission=self.submission, latest=False), self.at):
             by_then = "" if self.at is None else " by then"
             raise RequestRefused(RefusalCode.NOT_FOUND, f"there is no such application {shorten(self.app)!r}{by_then}")
-        return why(views, self.app, self.at, self.submission)
+        # A wait must not be counted into the future. No clock says where a simulation stopped.
+        at = self.at if self.at is None or views.is_simulation() else min(self.at, views.present())
+        return why(views, self.app, at, self.submission)
 
 
 class HistoryQuery(Report, frozen=True, kw_only=True):
