@@ -93,6 +93,8 @@ def test_a_killed_job_s_last_words_are_shown(own):
 def test_the_same_id_submits_once(own):
     first, again = (own.run("run", "--id", "once", "--json", *SMALL, "true").stdout for _ in range(2))
     assert json.loads(first) == json.loads(again)
+    said = own.run("run", "--id", "once", "--wait", *SMALL, "true").stderr
+    assert "has already submitted" in said and "Submitted" not in said
 
 
 def test_a_tenant_works_through_the_gateway_until_revoked(own, muster, queues):

@@ -96,11 +96,14 @@ class _Run:
     async def run(self, timeout: float, wait: bool, as_json: bool) -> int:
         transport = self._connection.for_jobs()
         async with client_on(transport) as client:
-            submission = await self._send(client, timeout)
+            submission, is_new = await self._send(client, timeout)
+            if not is_new:
+                note(f"This id has already submitted {self._name}, so nothing new is.")
+            elif wait:
+                note(f"Submitted {self._name}.")
             if as_json:
                 print_json({"app": self._name, "submission": submission})
             elif wait:
-                note(f"Submitted {self._name}.")
                 ended = await (
                     follow(client, submission, Selection()) if transport.has_logs else self._end(client, submission)
                 )
@@ -109,7 +112,7 @@ class _Run:
             else:
                 click.echo(printable(self._name))
                 if sys.stderr.isatty():
-                    note(f"Submitted. To follow it: {self._command('logs', '-f')}")
+                    note(f"To follow it: {self._command('logs', '-f')}")
             return 0
 
     def tell_of_interruption(self) -> None:
@@ -120,7 +123,8 @@ class _Run:
         else:
             note(f"Interrupted before the answer came. {self._if_unsure()}")
 
-    async def _send(self, client: AsyncClient, timeout: float) -> int:
+    async def _send(self, client: AsyncClient, timeout: float) -> tuple[int, bool]:
+        """The submission, and whether it is a new one."""
         try:
             answer = await client.request(replace(self._submit, id=self._id), timeout=timeout)
         except NoAnswer as silence:
@@ -130,8 +134,7 @@ class _Run:
         if answer.repeats:
             async with client.subscribe(after=answer.repeats) as changes:  # On the bus, there may be no views to ask.
                 self._name = (await anext(changes)).app
-            note(f"This id has already submitted {self._name}, so nothing new is.")
-        return answer.repeats or answer.seq
+        return answer.repeats or answer.seq, not answer.repeats
 
     async def _end(self, client: AsyncClient, submission: int) -> AppStateRecord:
         note("Its output is not shown: only a gateway can fetch that.")
