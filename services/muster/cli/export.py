@@ -2,9 +2,7 @@
 
 import asyncio
 import gzip
-import os
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -16,6 +14,7 @@ from muster.audit import backup
 from muster.bus.exported import avro, jsonl
 from muster.cli.locating import Log, flagged_log
 from muster.cli.options import bus_options, json_option, note, option, print_json
+from muster.durable import replacing
 from muster.model.base import MusterError
 from muster.model.wording import counted
 
@@ -63,23 +62,12 @@ def _opened(file: Path | None) -> Iterator[IO[bytes]]:
         yield sys.stdout.buffer
         return
     with ExitStack() as stack:
-        is_pipe = file.exists() and not file.is_file()
-        stream = stack.enter_context(file.open("wb") if is_pipe else _replacing(file.resolve()))
+        stream: IO[bytes]
+        if file.exists() and not file.is_file():  # A pipe, or a device.
+            stream = stack.enter_context(file.open("wb"))
+        else:
+            file.resolve().parent.mkdir(parents=True, exist_ok=True)
+            stream = stack.enter_context(replacing(file.resolve()))
         if file.suffix.lower() == ".gz":
             stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, stream, mtime=0)))
         yield stream
-
-
-@contextmanager
-def _replacing(file: Path) -> Iterator[IO[bytes]]:
-    """The file appears whole or not at all, and only its owner can read it."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, name = tempfile.mkstemp(prefix=".muster-export-", dir=file.parent)
-    try:
-        with os.fdopen(descriptor, "wb") as stream:
-            yield stream
-            stream.flush()
-            os.fsync(descriptor)
-        Path(name).replace(file)
-    finally:
-        Path(name).unlink(missing_ok=True)

@@ -1,10 +1,10 @@
 """Telling the person who started a gateway how to open its dashboard."""
 
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 from muster.cli.options import note
+from muster.durable import replacing
 
 
 def print_link(link: str) -> None:
@@ -23,10 +23,8 @@ class SignInLink:
     def keep(self, link: str) -> None:
         self.link = link
         self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # A temporary file has mode 600 from the start.
-        with tempfile.NamedTemporaryFile("w", dir=self._file.parent, delete=False) as private:
-            print(link, file=private)
-        Path(private.name).replace(self._file)
+        with replacing(self._file) as private:
+            private.write(f"{link}\n".encode())
         if self._show:
             self._show(link)
 

@@ -6,10 +6,8 @@ Issuing makes a file and revoking removes it, so neither needs a lock and a gate
 
 import hashlib
 import logging
-import os
 import re
 import secrets
-import tempfile
 import time
 from enum import StrEnum
 from pathlib import Path
@@ -17,6 +15,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from muster.durable import replacing, sync_folder
 from muster.host import data_folder
 from muster.model import limits
 from muster.model.base import MusterError, shorten
@@ -75,12 +74,8 @@ class TokenStore:
         token = new_token()
         self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder.mkdir(mode=0o700, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=self.folder, delete=False) as file:
+        with replacing(self._path(token)) as file:
             file.write(msgspec.json.encode(Grant(identity, time.time_ns() // 1000)))
-            file.flush()
-            os.fsync(file.fileno())
-        Path(file.name).rename(self._path(token))
-        self._make_durable()
         return Issued(_digest(token)[:ID_LENGTH], token)
 
     def issue_transient(self, identity: Identity) -> str:
@@ -108,7 +103,7 @@ class TokenStore:
             raise MusterError(f"there is no token {shorten(id, 16)!r} in {self.folder}: `muster token list` shows ids")
         for path in paths:
             path.unlink(missing_ok=True)
-        self._make_durable()
+        sync_folder(self.folder)  # A power cut must not bring a revoked token back.
 
     def check_private(self) -> None:
         if self.folder.exists() and self.folder.stat().st_mode & 0o022:
@@ -116,14 +111,6 @@ class TokenStore:
 
     def _path(self, token: str) -> Path:
         return self.folder / f"{_digest(token)}.json"
-
-    def _make_durable(self) -> None:
-        """A power cut must not bring a revoked token back."""
-        folder = os.open(self.folder, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
 
 
 def _digest(token: str) -> str:

@@ -1,0 +1,33 @@
+"""Files that are whole or absent, also after a power cut."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+
+@contextmanager
+def replacing(file: Path) -> Iterator[IO[bytes]]:
+    """What is written takes the file's place once the block has ended well. Only its owner can read it."""
+    descriptor, draft = tempfile.mkstemp(prefix=".muster-draft-", dir=file.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(descriptor)
+        Path(draft).replace(file)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+    with suppress(OSError):  # Not every folder that takes a file can be opened, or synced.
+        sync_folder(file.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    """Makes it last that a file has come or gone."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
