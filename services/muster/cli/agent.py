@@ -1,48 +1,39 @@
 """`muster agent`."""
 
-import logging
-import os
-import resource
 import socket
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from muster.agent.accounts import AccountPolicy, agent_policy
-from muster.agent.cgroups import DEFAULT_CGROUP, Cgroups, NoCgroups
-from muster.agent.launcher import GRACE_LIMIT, SYSTEM_PATH, Launcher
+from muster.agent.accounts import agent_policy
+from muster.agent.cgroups import DEFAULT_CGROUP
+from muster.agent.launcher import GRACE_LIMIT, Launcher
 from muster.agent.machine import survey
 from muster.agent.service import run_agent
 from muster.agent.store import Retention, open_store
+from muster.cli.agent_setup import (
+    check_node,
+    default_path,
+    find_cgroups,
+    make_ready,
+    no_limits_option,
+    node_option,
+    secrets_option,
+)
 from muster.cli.mqtt_options import mqtt_options
 from muster.cli.options import Number, option, pool_option, prefix_option
 from muster.cli.service_options import Monitoring, run_service, service_options
-from muster.core.handlers.amounts import node_capacity
 from muster.host import data_folder
 from muster.link.broker import MqttSettings
-from muster.link.messages import MEMBERS_PER_NODE, NODE_NAME
 from muster.link.mqtt import MqttNetwork
 from muster.model import limits
-from muster.model.base import MusterError, shorten
-from muster.model.quantities import GPU, MEMORY, VCORE, QuantityError, format_amounts, parse_quantity
+from muster.model.base import shorten
+from muster.model.quantities import GPU, MEMORY, VCORE, QuantityError, parse_quantity
 
 LEAST_BYTES = 1024
 DAY = 86_400
-
-logger = logging.getLogger(__name__)
-
-node_option = option(
-    "--node", default=socket.gethostname, show_default="the host name", metavar="NAME", help="The node's name."
-)
-no_limits_option = option("--no-limits", is_flag=True, help="Do not enforce the memory and CPU that jobs ask for.")
-secrets_option = option(
-    "--secrets",
-    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
-    help="The folder of secrets: users/USER/NAME and queues/QUEUE/NAME.",
-)
 
 
 def _pairs(context: click.Context, parameter: click.Parameter, words: Sequence[str]) -> dict[str, str]:
@@ -158,40 +149,3 @@ def agent(
         make_ready(launcher)
         retention = Retention(output_days * DAY, output_total)
         run_service(run_agent(network, store, launcher, retention, pool), monitoring, pool=pool, node=node)
-
-
-def check_node(node: str) -> None:
-    if not sys.platform.startswith("linux"):
-        raise MusterError("an agent runs only on Linux")
-    if not NODE_NAME.fullmatch(node):
-        raise MusterError(f"{shorten(node)!r} is no name for a node: give --node up to 253 letters, digits and . _ -")
-
-
-def default_path(accounts: AccountPolicy) -> str:
-    """Root's PATH is not for other accounts. The agent's own gets Muster's Python last, for machines without one."""
-    if accounts.switch:
-        return SYSTEM_PATH
-    return os.pathsep.join([os.environ.get("PATH") or SYSTEM_PATH, str(Path(sys.executable).parent)])
-
-
-def find_cgroups(root: Path | None) -> Cgroups | None:
-    try:
-        if root:
-            return Cgroups(root.absolute())
-        logger.info("Memory and CPU are not enforced, as asked")
-    except NoCgroups as reason:
-        logger.warning("Memory and CPU are not enforced: %s", reason)
-    return None
-
-
-def make_ready(launcher: Launcher) -> None:
-    """Says what the node will do, and lifts the limit on open files, of which each running job takes one."""
-    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, min(most, 2 * MEMBERS_PER_NODE)), most))
-    offer = launcher.machine.offer
-    logger.info(
-        "Node %s at %s offers %s", launcher.node, offer.address, format_amounts(node_capacity({**offer.capacity}))
-    )
-    logger.info("%s", launcher.accounts.describe())
-    if launcher.cgroups:
-        logger.info("Memory and CPU are enforced under %s", launcher.cgroups.root)

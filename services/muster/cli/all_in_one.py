@@ -75,7 +75,7 @@ class LocalAgent(NamedTuple):
     launcher: Launcher
 
 
-class Plan(NamedTuple):
+class Setup(NamedTuple):
     home: Home
     config: str | None
     agent: LocalAgent | None
@@ -84,29 +84,29 @@ class Plan(NamedTuple):
 
 
 @asynccontextmanager
-async def running(plan: Plan, invite: Callable[[str], object]) -> AsyncIterator[tuple[Bus, str]]:
+async def running(setup: Setup, invite: Callable[[str], object]) -> AsyncIterator[tuple[Bus, str]]:
     """Gives the bus and the gateway's URL. Leaving waits for the services; if one fails, all stop with its error."""
-    home, local = plan.home, LocalNetwork()
+    home, local = setup.home, LocalNetwork()
     url: asyncio.Future[str] = asyncio.get_running_loop().create_future()
     async with (
         open_when_up("up", home.bus, home.pool, home.prefix) as bus,
-        attach_log_source(_all_nodes(plan, local)) as logs,
+        attach_log_source(_all_nodes(setup, local)) as logs,
         asyncio.TaskGroup() as tasks,
     ):
         # Sent before the engine starts, so that it comes before any work that waits on the bus.
-        receipt = None if plan.config is None else await send(bus, ConfigSet(config=plan.config))
+        receipt = None if setup.config is None else await send(bus, ConfigSet(config=setup.config))
         tasks.create_task(run_engine(bus))
         tasks.create_task(run_projector(bus, home.views_url))
-        tasks.create_task(run_bridge(bus, _all_nodes(plan, local, "bridge"), Timeouts()))
-        if plan.agent:
-            tasks.create_task(run_agent(local, plan.agent.store, plan.agent.launcher, Retention(), home.pool))
+        tasks.create_task(run_bridge(bus, _all_nodes(setup, local, "bridge"), Timeouts()))
+        if setup.agent:
+            tasks.create_task(run_agent(local, setup.agent.store, setup.agent.launcher, Retention(), home.pool))
         if receipt:
             await _require_accepted(bus, receipt)
         gateway = run_announced_gateway(
             bus,
             home.views_url,
             logs=logs,
-            settings=plan.gateway,
+            settings=setup.gateway,
             bus_address=home.bus,
             prefix=home.prefix,
             ready=lambda address, file: url.set_result(address),
@@ -116,12 +116,12 @@ async def running(plan: Plan, invite: Callable[[str], object]) -> AsyncIterator[
         yield bus, await asyncio.shield(url)
 
 
-def _all_nodes(plan: Plan, local: LocalNetwork, service: str | None = None) -> Network:
+def _all_nodes(setup: Setup, local: LocalNetwork, service: str | None = None) -> Network:
     """Only one connection names its `service`, so that an outage of the MQTT broker is told once."""
-    if not plan.mqtt:
+    if not setup.mqtt:
         return local
-    remote = MqttNetwork(plan.mqtt, plan.home.pool, plan.home.prefix, service)
-    return JoinedNetwork(local, plan.agent.launcher.node, remote) if plan.agent else remote
+    remote = MqttNetwork(setup.mqtt, setup.home.pool, setup.home.prefix, service)
+    return JoinedNetwork(local, setup.agent.launcher.node, remote) if setup.agent else remote
 
 
 async def _require_accepted(bus: Bus, receipt: Receipt) -> None:

@@ -3,11 +3,10 @@
 from functools import partial
 
 import click
-from click.core import ParameterSource
 
 from muster.bus.site import Site
 from muster.cli.election_options import session_option
-from muster.cli.options import bus_option, option, prefix_option
+from muster.cli.options import bus_option, is_typed, option, prefix_option
 from muster.cli.service_options import Monitoring, run_service, service_options
 from muster.engine.replica import drain_pools, run_replica
 from muster.engine.service import Engine
@@ -72,10 +71,7 @@ def engine(
 
 def _chosen(pools: tuple[str, ...], all_pools: bool) -> list[str] | None:
     """None for all. A flag wins over the other one's variable."""
-    context = click.get_current_context()
-    named, every = (
-        context.get_parameter_source(name) is ParameterSource.COMMANDLINE for name in ("pools", "all_pools")
-    )
-    if named and every:
+    named = is_typed("pools")
+    if named and is_typed("all_pools"):
         raise click.UsageError("--all-pools takes no --pool.")
     return None if all_pools and not named else list(dict.fromkeys(pools))

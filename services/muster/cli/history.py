@@ -9,7 +9,7 @@ import msgspec
 
 from muster.cli.connection import Connection, connection_options
 from muster.cli.names import NAME
-from muster.cli.options import json_option, note, option, print_json, print_table, views_option
+from muster.cli.options import is_typed, json_option, note, option, print_json, print_table, views_option
 from muster.cli.text import moment
 from muster.cli.times import TIME
 from muster.model.base import MusterError, shorten
@@ -81,9 +81,8 @@ def history(
 
 def _candidates(words: tuple[str, ...], named: dict[str, str | None]) -> list[tuple["Subject", str]]:
     """What is typed wins over a variable, which may be set for other commands, as MUSTER_QUEUE is."""
-    source = click.get_current_context().get_parameter_source
     given = [(subject, value) for subject in SUBJECTS if (value := named[subject]) is not None]
-    typed = [(subject, value) for subject, value in given if source(subject) is click.core.ParameterSource.COMMANDLINE]
+    typed = [(subject, value) for subject, value in given if is_typed(subject)]
     if not words and len(typed or given) == 1:
         return typed or given
     meant = [(subject, words[-1]) for subject in SUBJECTS if words and words[:-1] in ((), (subject,))]

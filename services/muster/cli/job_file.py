@@ -10,17 +10,8 @@ from typing import Any, TypeVar
 import msgspec
 import yaml
 
-from muster.cli.job import (
-    JOB_SETTINGS,
-    ONLY_STEP,
-    STEP_SETTINGS,
-    Job,
-    Step,
-    fresh_name,
-    gang_conflict,
-    read_name,
-    read_variable,
-)
+from muster.cli.job import ONLY_STEP, Job, Step, fresh_name, gang_conflict
+from muster.cli.job_settings import JOB_SETTINGS, STEP_SETTINGS, read_name, read_variable
 from muster.model import limits
 from muster.model.base import MusterError
 from muster.model.config.bounds import EXPANDED_BYTES, SUGGESTIONS

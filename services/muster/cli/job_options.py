@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from muster.cli.job import JOB_SETTINGS, STEP_SETTINGS, Job, read_name, read_spec, read_variable, with_spec
+from muster.cli.job import Job, with_spec
+from muster.cli.job_settings import JOB_SETTINGS, STEP_SETTINGS, read_name, read_spec, read_variable
 from muster.cli.options import F, ReadBy, option, with_options
 
 

@@ -4,14 +4,11 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
-import click
-from click.core import ParameterSource
-
 from muster.bus.connect import embedded_folder, exported_file, open_bus
 from muster.bus.embedded import list_embedded
 from muster.bus.interface import Bus, BusError
 from muster.cli.connection import Connection
-from muster.cli.options import progress
+from muster.cli.options import is_given, progress
 from muster.client.contact import find_site
 from muster.model.topics import Topic
 
@@ -49,19 +46,18 @@ class Log(NamedTuple):
 
 def log_of(connection: Connection) -> Log:
     """Unless a bus or views are named, that of the `muster up` that runs here."""
-    own = None if connection.bus or connection.views else _own(connection.pool, connection.prefix)
-    return own or Log(*connection.site)
+    of_up = None if connection.bus or connection.views else _log_of_up(connection.pool, connection.prefix)
+    return of_up or Log(*connection.site)
 
 
 def flagged_log(bus: str, pool: str, prefix: str) -> Log:
     """If no bus is named and the data folder has no log, that of the `muster up` that runs here."""
-    log, source = Log(bus, pool, prefix), click.get_current_context().get_parameter_source
-    if source("bus") is not ParameterSource.DEFAULT or not log.absence():
+    log = Log(bus, pool, prefix)
+    if is_given("bus") or not log.absence():
         return log
-    pool_given, prefix_given = (source(flag) is not ParameterSource.DEFAULT for flag in ("pool", "prefix"))
-    return _own(pool if pool_given else None, prefix if prefix_given else None) or log
+    return _log_of_up(pool if is_given("pool") else None, prefix if is_given("prefix") else None) or log
 
 
-def _own(pool: str | None, prefix: str | None) -> Log | None:
+def _log_of_up(pool: str | None, prefix: str | None) -> Log | None:
     site = find_site(None, pool, prefix)
     return Log(site.bus, site.pool, site.prefix) if site else None

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
 from muster.cli.kafka_options import kafka_options
 from muster.cli.text import printable
@@ -62,6 +63,16 @@ def with_options(command: F, options: Sequence[Callable[[F], F]]) -> F:
     for add_option in reversed(options):
         command = add_option(command)
     return command
+
+
+def is_typed(parameter: str) -> bool:
+    """On the command line, and not in a variable."""
+    return click.get_current_context().get_parameter_source(parameter) is ParameterSource.COMMANDLINE
+
+
+def is_given(parameter: str) -> bool:
+    """On the command line or in a variable."""
+    return click.get_current_context().get_parameter_source(parameter) is not ParameterSource.DEFAULT
 
 
 def default_bus() -> str:

@@ -10,7 +10,7 @@ from typing import Any, get_args
 
 import click
 
-from muster.cli.job import STEP_SETTINGS, read_seconds
+from muster.cli.job_settings import STEP_SETTINGS, read_seconds
 from muster.cli.options import F, ReadBy, option, with_options
 from muster.model.base import shorten
 from muster.model.inputs import Stage

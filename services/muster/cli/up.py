@@ -10,7 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import click
-from click.core import ParameterSource
 
 from muster.agent.accounts import AccountPolicy
 from muster.agent.cgroups import DEFAULT_CGROUP
@@ -18,7 +17,7 @@ from muster.agent.launcher import Launcher
 from muster.agent.machine import survey
 from muster.agent.store import open_store
 from muster.bus.connect import open_bus
-from muster.cli.agent import (
+from muster.cli.agent_setup import (
     check_node,
     default_path,
     find_cgroups,
@@ -27,12 +26,12 @@ from muster.cli.agent import (
     node_option,
     secrets_option,
 )
-from muster.cli.all_in_one import Home, LocalAgent, Plan, running
+from muster.cli.all_in_one import Home, LocalAgent, Setup, running
 from muster.cli.demo import Hints, show_demo
 from muster.cli.files import queues_option, valid_queues
 from muster.cli.gateway_options import gateway_options
 from muster.cli.mqtt_options import mqtt_options
-from muster.cli.options import bus_options, default_bus, note, option, views_option, warn
+from muster.cli.options import bus_options, default_bus, is_given, is_typed, note, option, views_option, warn
 from muster.cli.service_options import Monitoring, run_service, service_options
 from muster.cli.sign_in import SignInLink, print_link
 from muster.engine.service import run_engine
@@ -85,7 +84,7 @@ def up(
     home = Home(bus, pool, prefix, views)
     if demo:
         monitoring.quieten()
-        home, queues, mqtt = _without_variables(home), None, mqtt if _typed("mqtt") else None
+        home, queues, mqtt = _without_variables(home), None, mqtt if is_typed("mqtt") else None
     config = valid_queues(queues) if queues else None
     check_names(pool, prefix)
     with ExitStack() as stack:
@@ -97,30 +96,22 @@ def up(
             # Its lock also stops a second `muster up` before that one's engine can fence the first.
             agent = LocalAgent(stack.enter_context(open_store(home.agent_folder)), launcher)
             make_ready(launcher)
-        plan = Plan(home, config, agent, mqtt, _on_any_port_unless_named(gateway_settings))
+        setup = Setup(home, config, agent, mqtt, _on_any_port_unless_named(gateway_settings))
         if not demo:
-            run_service(_serve(plan), monitoring, pool=pool)
+            run_service(_serve(setup), monitoring, pool=pool)
             return
-        stage = bus if _typed("bus") else stack.enter_context(tempfile.TemporaryDirectory(prefix="muster-demo-"))
-        run_service(_demonstrate(plan, Home(stage, DEMO_POOL, prefix, None)), monitoring)
-
-
-def _source(parameter: str) -> ParameterSource | None:
-    return click.get_current_context().get_parameter_source(parameter)
-
-
-def _typed(parameter: str) -> bool:
-    return _source(parameter) is ParameterSource.COMMANDLINE
+        stage = bus if is_typed("bus") else stack.enter_context(tempfile.TemporaryDirectory(prefix="muster-demo-"))
+        run_service(_demonstrate(setup, Home(stage, DEMO_POOL, prefix, None)), monitoring)
 
 
 def _without_variables(home: Home) -> Home:
     """MUSTER_BUS and MUSTER_VIEWS may name a pool in production, whose engine a demo must not take over from."""
-    if _typed("queues"):
+    if is_typed("queues"):
         raise click.UsageError("--demo brings its own queues, so it takes no --queues.")
     if home.pool == DEMO_POOL:
         raise click.UsageError(f"--demo plays in the pool {DEMO_POOL}, so --pool must name another.")
     return home._replace(
-        bus=home.bus if _typed("bus") else default_bus(), views=home.views if _typed("views") else None
+        bus=home.bus if is_typed("bus") else default_bus(), views=home.views if is_typed("views") else None
     )
 
 
@@ -134,14 +125,14 @@ def _own_launcher(node: str, secrets: Path | None, no_limits: bool, *, alone: bo
 
 def _on_any_port_unless_named(settings: GatewaySettings) -> GatewaySettings:
     """The owner's commands find the gateway on any port, so the usual one being taken need stop nobody."""
-    return replace(settings, or_any_port=_source("port") is ParameterSource.DEFAULT)
+    return replace(settings, or_any_port=not is_given("port"))
 
 
-async def _serve(plan: Plan) -> None:
-    home, on_terminal = plan.home, sys.stderr.isatty()
+async def _serve(setup: Setup) -> None:
+    home, on_terminal = setup.home, sys.stderr.isatty()
     tell = logger.info if click.get_current_context().params["log_format"] == "json" else note
     with closing(SignInLink(home.link_file, print_link if on_terminal else None)) as sign_in:
-        async with running(plan, sign_in.keep) as (_, url):
+        async with running(setup, sign_in.keep) as (_, url):
             if not on_terminal:
                 tell(f"Dashboard: {sign_in.for_log()}")
             tell(f"Pool {home.pool} is up on {home.bus}, with its gateway at {url}. Ctrl-C stops it.")
@@ -150,18 +141,18 @@ async def _serve(plan: Plan) -> None:
                 tell(line)
 
 
-async def _demonstrate(plan: Plan, stage: Home) -> None:
+async def _demonstrate(setup: Setup, stage: Home) -> None:
     """Two pools, so that neither kind of job can land on the other's nodes. Each has its gateway."""
     commands = [
         f"A real job, from another terminal:  {_FIRST_JOB}",
-        f"Real jobs so far:                   {plan.home.command('apps', reads_views=True)}",
+        f"Real jobs so far:                   {setup.home.command('apps', reads_views=True)}",
         f"The simulated pool:                 {stage.command('queues')}",
     ]
-    beside = replace(plan.gateway, port=DEFAULT_PORT + 1 if plan.gateway.or_any_port else 0)
+    beside = replace(setup.gateway, port=DEFAULT_PORT + 1 if setup.gateway.or_any_port else 0)
     served = asyncio.Event()
-    with closing(SignInLink(stage.link_file)) as simulated, closing(SignInLink(plan.home.link_file)) as real:
+    with closing(SignInLink(stage.link_file)) as simulated, closing(SignInLink(setup.home.link_file)) as real:
         async with (
-            running(plan, real.keep) as (real_bus, _),
+            running(setup, real.keep) as (real_bus, _),
             open_bus(stage.bus, stage.pool, stage.prefix) as bus,
             asyncio.TaskGroup() as tasks,
         ):
