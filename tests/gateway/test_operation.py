@@ -7,10 +7,13 @@ import socket
 from contextlib import AsyncExitStack
 
 import httpx
+import pytest
 
+from muster import AppKill, AsyncClient, NoAnswer
 from muster.bus.interface import BusError
-from muster.gateway import health
+from muster.gateway import health, service
 from muster.gateway.public import DASHBOARD
+from muster.model.topics import Topic
 from muster.telemetry.metrics import sample
 from tests.gateway.served import Served, eventually, job, problem, take
 
@@ -117,3 +120,24 @@ async def test_two_replicas_stand_in_for_each_other(pool_on_each_bus, tmp_path):
             assert [event.json().get("state") for event in await take(events, 3)] == [None, "Accepted", "Starting"]
         one.outputs.written[placement] = b"hello"
         assert (await other.get("ann", "/v1/logs", placement=placement)).content == b"hello"
+
+
+async def test_requests_that_a_stop_overtakes_leave_no_traceback(pool, caplog, monkeypatch):
+    monkeypatch.setattr(service, "FAREWELL_SECONDS", 1)
+    await pool.start_gateway()
+    await pool.stop("engine")
+    async with AsyncClient(pool.url, token=pool.tokens["ops"]) as client:
+        for_views = asyncio.create_task(pool.get("ops", "/v1/apps", minSeq=10**6))
+        _, before = await pool.bus.bounds(Topic.ASKS)
+        for_answer = asyncio.create_task(client.request(AppKill(app="etl")))
+
+        async def is_stored():
+            return (await pool.bus.bounds(Topic.ASKS))[1] > before
+
+        await eventually(is_stored)
+        await pool.stop("gateway")
+        with pytest.raises(NoAnswer) as silence:
+            await for_answer
+        await asyncio.gather(for_views, return_exceptions=True)
+    assert "status 500" not in str(silence.value)
+    assert "Traceback" not in caplog.text

@@ -19,6 +19,7 @@ class Answers:
         self._remembered = remembered
         self._latest: OrderedDict[bytes, bytes] = OrderedDict()
         self._awaited: dict[bytes, set[Arrivals]] = {}
+        self._dismissed = False
         self.offset = 0
         """Every answer before this one has been seen."""
 
@@ -40,6 +41,8 @@ class Answers:
         key, arrivals = id.encode(), Arrivals()
         if key in self._latest:
             arrivals.put_nowait(self._latest[key])
+        if self._dismissed:
+            arrivals.put_nowait(None)
         waiting = self._awaited.setdefault(key, set())
         waiting.add(arrivals)
         try:
@@ -50,6 +53,8 @@ class Answers:
                 del self._awaited[key]
 
     def dismiss(self) -> None:
+        """Also whoever comes later: a client that is dismissed asks again at once."""
+        self._dismissed = True
         for waiting in self._awaited.values():
             for arrivals in waiting:
                 arrivals.put_nowait(None)

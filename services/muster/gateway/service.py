@@ -121,7 +121,9 @@ async def _serving(
         timeout_keep_alive=IDLE_CONNECTION_SECONDS,
         timeout_graceful_shutdown=FAREWELL_SECONDS,
     )
-    logging.getLogger("uvicorn.error").setLevel(logging.ERROR)  # A bug in a route shows nowhere else.
+    uvicorn_log = logging.getLogger("uvicorn.error")
+    uvicorn_log.setLevel(logging.ERROR)  # A bug in a route shows nowhere else.
+    uvicorn_log.addFilter(_is_no_cancellation)
     config.load()
     config.ssl = tls
     server = _Server(config)
@@ -131,3 +133,8 @@ async def _serving(
     finally:
         server.should_exit = True
         await serving
+
+
+def _is_no_cancellation(record: logging.LogRecord) -> bool:
+    """A request that outlasts the farewell is cancelled, which is no bug."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
