@@ -44,6 +44,9 @@ def _set_up(connection: sqlite3.Connection, writing: bool) -> None:
         connection.execute("PRAGMA synchronous = NORMAL")
         _use_wal(connection)
         connection.execute(f"PRAGMA journal_size_limit = {WAL_BYTES}")
+        # Or each statement of a rebuild would copy the pages that it changes to a file, in case it fails halfway.
+        connection.execute("PRAGMA temp.journal_mode = MEMORY")
+        connection.execute("PRAGMA secure_delete = OFF")  # Some builds overwrite what is deleted. The log has it all.
         for schema in ("main", "temp"):
             connection.execute(f"PRAGMA {schema}.cache_size = -{WRITER_CACHE_KIB}")
 
