@@ -1,7 +1,9 @@
 """Reading one topic of either bus."""
 
+from bisect import bisect_left
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from operator import attrgetter
 
 from muster.bus.interface import Bus, BusError, Stored
 from muster.model.topics import Topic
@@ -20,7 +22,7 @@ async def read_topic(bus: Bus, topic: Topic, start: int, end: int | None) -> Asy
         empty_polls = 0
         while end is None or await reader.position(topic) < end:
             records = (await reader.poll(IDLE_SECONDS if end is None else GLANCE_SECONDS)).get(topic, [])
-            if wanted := [record for record in records if end is None or record.offset < end]:
+            if wanted := records if end is None else records[: bisect_left(records, end, key=attrgetter("offset"))]:
                 yield wanted
             empty_polls = 0 if records else empty_polls + 1
             # A reader waits for a lost broker in silence. Asking for the bounds turns that into an error.

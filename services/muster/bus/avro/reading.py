@@ -7,13 +7,14 @@ import functools
 import itertools
 import re
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from msgspec import inspect as types
 
 from muster.bus.derive import bare, branches
 from muster.model.base import Record
+from muster.model.events import AppStateChanged, MembersReleased
 
 R = TypeVar("R", bound=Record)
 Lines = Iterator[str]
@@ -25,6 +26,9 @@ UNUSUAL = (LookupError, ValueError, RecursionError, struct.error)
 DIGITS = rb"[\x80-\xff]{0,8}(?:[\0-\x7f]|[\x80-\xff][\0\1])"
 """One long."""
 _REMEMBERED = 32_768
+_RECURRING: dict[type, str] = {AppStateChanged: "user", MembersReleased: "reason"}
+"""From this field to the end, the bytes are mostly those of some recent event. They are read once, and shared."""
+_ENDINGS, _ENDING_BYTES = 4096, 512
 
 
 class _Numbers(dict[bytes, int]):
@@ -137,10 +141,25 @@ class _SourceWriter:
             return
         self._open.append(info.cls)
         variables = {field.name: self._variable() for field in info.fields}
-        for field in info.fields:
-            yield from self.value(field.type, variables[field.name], field)
+        outermost = len(self._open) == 1 and info.cls in _RECURRING
+        own = list(variables).index(_RECURRING[info.cls]) if outermost else len(variables)
+        yield from self._fields(info.fields[:own], variables)
+        if outermost:
+            yield from self._ending(info.fields[own:], variables)
         yield f"{target} = {kind}({', '.join(f'{name}={variable}' for name, variable in variables.items())})"
         self._open.pop()
+
+    def _fields(self, fields: Sequence[types.Field], variables: dict[str, str]) -> Lines:
+        for field in fields:
+            yield from self.value(field.type, variables[field.name], field)
+
+    def _ending(self, fields: Sequence[types.Field], variables: dict[str, str]) -> Lines:
+        seen, values = self._constant({}), ", ".join(variables[field.name] for field in fields)
+        yield f"if known := {seen}.get(ending := data[at:]): {values} = known; at = len(data)"
+        yield "else:"
+        yield from _indented(self._fields(fields, variables))
+        yield f"    if len({seen}) >= {_ENDINGS}: {seen}.clear()"
+        yield f"    if at == len(data) and len(ending) <= {_ENDING_BYTES}: {seen}[ending] = {values}"
 
     def _long(self, target: str) -> Lines:
         any_long = f"{target} = numbers[data[at:(at := digits(data, at).end())]]"
