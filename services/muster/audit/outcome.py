@@ -27,7 +27,7 @@ class Outcome:
     """The state forgets an application or a reservation that has ended, so its last word is kept here."""
 
     def __init__(self) -> None:
-        self._latest: dict[str, AppStateChanged] = {}
+        self.last_changes: dict[str, AppStateChanged] = {}
         self._reservations: dict[str, dict[str, Any]] = {}
         self.summary = Summary()
         # One look-up for each event: this runs as often as the fold does.
@@ -45,11 +45,11 @@ class Outcome:
                 observers[kind](entry.time, entry.event)
 
     def _changed(self, time: int, event: AppStateChanged) -> None:
-        self._latest[event.app] = event
+        self.last_changes[event.app] = event
         self.summary.changed(time, event)
 
     def _moved(self, time: int, event: AppMoved) -> None:
-        self._latest[event.app] = replace(self._latest[event.app], queue=event.queue)
+        self.last_changes[event.app] = replace(self.last_changes[event.app], queue=event.queue)
 
     def _reserved(self, time: int, event: Event) -> None:
         match event:
@@ -69,7 +69,7 @@ class Outcome:
     def render(self, state: State, until: int | None = None) -> dict[str, Any]:
         pending = _pending_by_queue(state)
         return {
-            "apps": {name: _app(state, change, state.apps.get(name)) for name, change in self._latest.items()},
+            "apps": {name: _app(state, change, state.apps.get(name)) for name, change in self.last_changes.items()},
             "queues": {
                 path: {
                     "allocated": outcome_amounts(queue.allocated),
@@ -94,7 +94,7 @@ class Outcome:
 
 
 def _app(state: State, change: AppStateChanged, live: App | None) -> dict[str, Any]:
-    counts = live.counts if live else MemberCounts(preempted=change.members.preempted)
+    counts = live.counts() if live else MemberCounts(preempted=change.members.preempted)
     asks = live.all_asks if live else ()
     return {
         "state": str(change.state),

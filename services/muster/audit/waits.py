@@ -84,4 +84,6 @@ def _rank(count: int, percent: int) -> int:
 
 def _slowdown(job: JobRecord) -> float:
     assert job.started is not None
-    return max(1.0, (job.last_release - job.submitted) / max(job.last_release - job.started, _SLOWDOWN_FLOOR))
+    ran = job.last_release - job.started
+    slowdown = (job.last_release - job.submitted) / (ran if ran > _SLOWDOWN_FLOOR else _SLOWDOWN_FLOOR)
+    return slowdown if slowdown > 1 else 1.0

@@ -22,13 +22,15 @@ class Attempts:
 
     def __init__(self, indexes: Indexes, review: bool) -> None:
         self._indexes, self._state, self._nodes = indexes, indexes.state, indexes.nodes
-        self._preempts_from = Preempts.AT_REVIEWS if review else Preempts.NOW
+        self._review = review
         self._failed_to_preempt: set[Traits] = set()
         self._search: tuple[Traits, int, Search] | None = None
         """It goes on from member to member while nothing else is decided. The number is of the decision it is for."""
 
     def may_preempt(self, traits: Traits) -> bool:
-        return traits.preempts >= self._preempts_from and traits not in self._failed_to_preempt
+        if not traits.preempts or traits in self._failed_to_preempt:
+            return False
+        return self._review or traits.preempts >= Preempts.NOW
 
     def attempt(self, cohort: Cohort, decided: int) -> Events | Stuck:
         """`decided` counts the decisions of the pass so far."""

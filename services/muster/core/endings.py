@@ -13,6 +13,7 @@ from muster.model.events import MembersReleased
 from muster.model.states import AppState, EndReason, Fate, GangPhase
 
 _RETRIED = frozenset({EndReason.FINISHED, *gang_restart.NO_FAULT_OF_ITS_OWN})
+_AT_WORK = (AppState.STARTING, AppState.RUNNING)
 
 
 class Exit(Value, frozen=True):
@@ -111,7 +112,7 @@ def settle(state: State, app: App, *, member_ended: bool = False) -> Events:
         return
     if app.placed:
         return
-    if app.in_phase(GangPhase.RESTARTING):
+    if app.gang and app.gang.phase is GangPhase.RESTARTING:
         yield from gang_restart.gather_again(state, app)
     elif not app.pending and _is_idle(app, member_ended):
         yield transition(state, app, "idle", "no member is pending or placed")
@@ -122,7 +123,7 @@ def settle(state: State, app: App, *, member_ended: bool = False) -> Events:
 def _is_idle(app: App, member_ended: bool) -> bool:
     if app.state is AppState.ACCEPTED:
         return not app.in_phase(GangPhase.GATHERING)
-    return app.state in (AppState.STARTING, AppState.RUNNING) and (member_ended or not app.placeholders)
+    return app.state in _AT_WORK and (member_ended or not app.placeholders)
 
 
 def complete(state: State, app: App, reason: str) -> Events:

@@ -160,7 +160,6 @@ class App:
     def placed(self) -> int:
         return len(self.members) - self.placeholders
 
-    @property
     def counts(self) -> MemberCounts:
         return MemberCounts(
             pending=self.pending,

@@ -29,7 +29,7 @@ def enter(state: State, app: App, new: AppState, previous: AppState | None, reas
         user=app.spec.user,
         queue=app.queue,
         tags=app.spec.tags,
-        members=app.counts,
+        members=app.counts(),
         result=result,
         failure=failure,
     )

@@ -86,5 +86,8 @@ class Room(Struct, gc=False):
 
     def overlap(self, other: "Room") -> "Room":
         """What is free in both."""
-        amounts = {resource: min(amount, other.amounts.get(resource, 0)) for resource, amount in self.amounts.items()}
-        return Room(amounts, list(map(min, self.devices, other.devices)))
+        amounts = {}
+        for resource, mine in self.amounts.items():
+            theirs = other.amounts.get(resource, 0)
+            amounts[resource] = mine if mine < theirs else theirs
+        return Room(amounts, list(map(min, self.devices, other.devices)) if self.devices else [])

@@ -67,7 +67,7 @@ class Scheduler:
         state = self.state
         if state.settled:
             return
-        now = state.time = max(now, state.time)
+        now = state.time = now if now > state.time else state.time
         if self._indexes is None or state.changes.configuration:
             self._indexes = Indexes(state, now)
         else:

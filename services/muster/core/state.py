@@ -57,7 +57,8 @@ class Changes:
     configuration: bool = False
 
     def clear(self) -> None:
-        self.asks, self.apps, self.leaves, self.nodes, self.eased, self.tagged = {}, {}, {}, {}, {}, []
+        if self.asks or self.apps or self.leaves or self.nodes or self.eased or self.tagged:
+            self.asks, self.apps, self.leaves, self.nodes, self.eased, self.tagged = {}, {}, {}, {}, {}, []
         self.fleet = self.gathering = self.hold = self.configuration = False
 
     def touch_asks(self, app: App) -> None:

@@ -81,7 +81,7 @@ def parse_amounts(quantities: Mapping[str, Quantity]) -> Amounts:
         if resource in amounts:
             raise QuantityError(f"{resource} is given twice, under two spellings: keep one")
         amounts[resource] = parse_quantity(resource, quantity)
-    return dict(sorted(amounts.items()))
+    return dict(sorted(amounts.items())) if len(amounts) > 1 else amounts
 
 
 def add(total: Amounts, amounts: Mapping[str, int], times: int = 1) -> None:

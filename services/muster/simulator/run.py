@@ -31,14 +31,9 @@ class Run:
         masters = Masters(workload.yarn_jobs) if workload.yarn_jobs else None
         self._simulation = Simulation(_counting(workload.inputs, advance), pool, masters=masters, referee=self._referee)
         self._history = history
-        self._failures: dict[str, str] = {}
 
     def batches(self, until: int | None) -> Iterator[list[Entry]]:
         for entries in self._simulation.run(until):
-            for event in [entry.event for entry in entries if type(entry.event) is AppStateChanged]:
-                if event.result not in (None, AppResult.SUCCEEDED):
-                    cause = f"; {event.failure.ask} ended with {event.failure.reason}" if event.failure else ""
-                    self._failures[event.app] = f"{event.state}: {event.reason}{cause}"
             if self._history:
                 self._history.observe(entries)
             yield entries
@@ -46,14 +41,19 @@ class Run:
             self._history.close(until)
 
     def result(self) -> Result:
-        outcome = self._simulation.outcome()
-        reasons = self._failures | (self._referee.verdicts if self._referee else {})
-        unfinished = {
-            name: next(iter(app["waiting"].values())) if app["waiting"] else reasons[name]
-            for name, app in outcome["apps"].items()
-            if app["waiting"] or (name in reasons and app["result"] not in (None, AppResult.SUCCEEDED))
-        }
+        outcome, verdicts = self._simulation.outcome(), self._referee.verdicts if self._referee else {}
+        unfinished = {}
+        for name, last in self._simulation.last_changes().items():
+            if waiting := outcome["apps"][name]["waiting"]:
+                unfinished[name] = next(iter(waiting.values()))
+            elif last.result and last.result is not AppResult.SUCCEEDED:
+                unfinished[name] = verdicts.get(name) or _failure_words(last)
         return Result(outcome, unfinished, self._history)
+
+
+def _failure_words(last: AppStateChanged) -> str:
+    cause = f"; {last.failure.ask} ended with {last.failure.reason}" if last.failure else ""
+    return f"{last.state}: {last.reason}{cause}"
 
 
 def unfinished_sheet(unfinished: Mapping[str, str]) -> Sheet:

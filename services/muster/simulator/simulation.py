@@ -1,12 +1,12 @@
 """The real core, driven in simulated time."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 from muster.audit.outcome import Outcome
 from muster.core.scheduler import Scheduler
 from muster.core.state import State
-from muster.model.events import EVENT_TYPES, Entry
+from muster.model.events import EVENT_TYPES, AppStateChanged, Entry
 from muster.model.inputs import Input
 from muster.model.parsing import encode_json, parse_json
 from muster.model.refusals import BadInput, Delivery
@@ -90,6 +90,10 @@ class Simulation:
     def outcome(self) -> dict[str, Any]:
         assert self._outcome
         return self._outcome.render(self.scheduler.state, self._until)
+
+    def last_changes(self) -> Mapping[str, AppStateChanged]:
+        assert self._outcome
+        return self._outcome.last_changes
 
     def _next_time(self) -> int | None:
         outside = self._acting

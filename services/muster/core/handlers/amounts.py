@@ -9,9 +9,10 @@ from muster.model.refusals import RefusalCode, Refused
 
 def _amounts(field: str, quantities: Quantities) -> Amounts:
     try:
-        return {resource: amount for resource, amount in parse_amounts(quantities).items() if amount}
+        amounts = parse_amounts(quantities)
     except QuantityError as error:
         raise Refused(RefusalCode.INVALID, f"{field}: {error}") from None
+    return amounts if all(amounts.values()) else {name: amount for name, amount in amounts.items() if amount}
 
 
 def member_size(field: str, quantities: Quantities) -> Amounts:

@@ -27,7 +27,7 @@ def submit(state: State, input: AppSubmit) -> Events:
     sized_asks = asks.check(input.asks, {})
     try:
         nearest, created = choose_queue(state, input)
-        lineage = [*reversed(created), *(queue.spec for queue in nearest.lineage)]
+        lineage = [*reversed(created), *[queue.spec for queue in nearest.lineage]]
         gang = gang_admission.admit(input, group_sizes, lineage) if input.task_groups else None
     except Rejected as rejected:
         reason = shorten(str(rejected), limits.MESSAGE_LENGTH)

@@ -17,6 +17,8 @@ from muster.model.states import AppState, EndReason, GangPhase, TimerKind
 
 def fire(state: State, kind: TimerKind, subject: int | str) -> Events:
     match kind:
+        case TimerKind.RECHECK:
+            pass  # The pass that follows is all that it is for.
         case TimerKind.APP_STATE:
             yield from _state_timeout(state, state.submissions[int(subject)])
         case TimerKind.GANG:
@@ -37,8 +39,6 @@ def fire(state: State, kind: TimerKind, subject: int | str) -> Events:
             yield from follower.follow(state, state.bookings[str(subject)])
         case TimerKind.REPLAN:
             yield from replanning.replan(state, state.plans[str(subject)])
-        case TimerKind.RECHECK:
-            pass  # The pass that follows is all that it is for.
         case _:
             assert_never(kind)
 

@@ -51,15 +51,16 @@ class Backlog:
         cohort = self._cohorts[traits] = Cohort(traits)
         if traits.preempts:
             self.preemptors[cohort] = None
-        if traits.preempts >= Preempts.NOW:
-            self.eager[cohort] = None
+            if traits.preempts >= Preempts.NOW:
+                self.eager[cohort] = None
         return cohort
 
     def _join(self, ask: Ask, cohort: Cohort) -> None:
         app = ask.app
         filed = self._apps.get(app)
         if filed is None:
-            filed = self._apps[app] = Filed(ask.leaf, ordering.app_key(app, ask.leaf), max(app.priorities))
+            priority = max(app.priorities)
+            filed = self._apps[app] = Filed(ask.leaf, ordering.app_key(app, ask.leaf, priority), priority)
         if cohort not in filed.asks:
             filed.asks[cohort] = []
             bisect.insort(cohort.apps, (filed.key, filed))
@@ -98,7 +99,7 @@ class Backlog:
         if leaf is filed.leaf and priority == filed.priority and leaf.spec.policy.sort != "fair":
             return
         assert leaf
-        filed.leaf, key = leaf, ordering.app_key(app, leaf)
+        filed.leaf, key = leaf, ordering.app_key(app, leaf, priority)
         if (key, priority) == (filed.key, filed.priority):
             return
         for cohort in filed.asks:

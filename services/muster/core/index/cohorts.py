@@ -31,6 +31,9 @@ class Preempts(IntEnum):
     """It is in a reservation, whose room is due the moment that its guarantee rises."""
 
 
+_NEVER = Preempts.NO, UNKNOWN
+
+
 class Traits(Struct, frozen=True, cache_hash=True):
     leaf: Queue
     caps: tuple[Quota, ...]
@@ -54,7 +57,7 @@ def traits_of(state: State, ask: Ask, now: int) -> tuple[Traits, int | None]:
     starves = policy.starvation_delay is not None
     reserve_at = ask.ready_since + RESERVATION_DELAY if starves else UNKNOWN
     hold_at = UNKNOWN if policy.starvation_delay is None else ask.ready_since + policy.starvation_delay
-    preempts, preempt_at = _preempts(state, ask, now)
+    preempts, preempt_at = _preempts(state, ask, now) if _could_preempt(state, ask) else _NEVER
     caps = app.caps
     traits = Traits(
         ask.leaf,
@@ -89,8 +92,6 @@ def unkept_members(state: State, ask: Ask) -> int:
 
 def _preempts(state: State, ask: Ask, now: int) -> tuple[Preempts, int]:
     """With the time at which its delay runs out."""
-    if not _could_preempt(state, ask):
-        return Preempts.NO, UNKNOWN
     if ask.app.booking:
         can_be_booked = not ask.size.keys().isdisjoint(ask.leaf.spec.guaranteed)
         return Preempts.IN_EVERY_PASS if can_be_booked else Preempts.NO, UNKNOWN
@@ -160,6 +161,9 @@ class Cohorts:
         return next(iter(self.members)) if len(self.members) == 1 else self.first(shortest_first)[2]
 
     def first(self, shortest_first: bool) -> tuple[Key, int, Cohort]:
+        if len(self.members) == 1:
+            (cohort,) = self.members
+            return cohort.key(shortest_first), next(self._tickets), cohort
         heap = self._heaps.get(shortest_first)
         if heap is None:
             heap = sorted((cohort.key(shortest_first), next(self._tickets), cohort) for cohort in self.members)

@@ -9,6 +9,8 @@ from muster.model.queues import EVERYONE, Limit, QueueSpec
 def allowances_for(lineage: Sequence[QueueSpec], user: str, groups: Sequence[str]) -> tuple[Allowance, ...]:
     """`lineage` runs from the leaf up."""
     limited = [queue for queue in lineage if queue.limits]
+    if not limited:
+        return ()
     group = _charged_group(limited, groups)
     found = []
     for queue in limited:

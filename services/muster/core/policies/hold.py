@@ -93,7 +93,8 @@ def review(indexes: Indexes) -> Events:
     if not plan.waits:
         yield from _place_holder(indexes, ask, plan)
         return
-    yield from end_keeps([node.reservation for node in held.sizes if node.reservation], "the hold replaces it")
+    if state.reservations:
+        yield from end_keeps([node.reservation for node in held.sizes if node.reservation], "the hold replaces it")
     start_by = _start_by(state, plan.start)
     if _is_news(hold.start_by, start_by, state.time):
         yield _room_held(state, ask, hold.id, plan)

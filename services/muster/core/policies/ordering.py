@@ -40,8 +40,8 @@ def queue_key(queue: Queue, priority: int, bases: Amounts, cluster: Amounts, by_
     return (share, -priority, -queue.demand, queue.name)
 
 
-def app_key(app: App, leaf: Queue) -> Key:
-    policy, priority = leaf.spec.policy, -max(app.priorities)
+def app_key(app: App, leaf: Queue, highest_priority: int) -> Key:
+    policy, priority = leaf.spec.policy, -highest_priority
     if policy.sort != "fair":
         return (priority, app.submission) if policy.sort_by_priority else (app.submission,)
     guaranteed = leaf.spec.guaranteed
