@@ -17,7 +17,7 @@ class Record(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_f
     """A value with an Avro schema. Docstrings and `doc` annotations become the schema's documentation."""
 
 
-class Value(Struct, frozen=True, gc=False):
+class Value(Struct, frozen=True, gc=False, array_like=True):
     """As a named tuple, for what is made at every decision: this costs a fifth. It must not lie on a cycle."""
 
 
