@@ -75,12 +75,7 @@ class Attempts:
         state, nodes, traits, ask = self._state, self._nodes, cohort.traits, cohort.first
         size, rule = traits.size, traits.rule
         fixed, restless = rule and rule.where.fixed, False
-        if not fits_cluster:
-            obstacles = [stuck.no_cluster_room(state, size)]
-        elif rule is None or nodes.is_full(size, traits.time_limit):
-            obstacles = [stuck.no_node(nodes, size, traits.time_limit)]
-        else:
-            obstacles = stuck.no_suitable_node(size, traits.time_limit, rule)
+        obstacles = []
         if traits.may_hold:
             if not hold.is_attainable(ask, state.hold):
                 obstacles.append(Obstacle(Until.HOLD_CHANGES, None, ordering.standing(ask)))
@@ -96,7 +91,17 @@ class Attempts:
             restless = restless or (_counts_tags(rule) and bool(nodes.unkept))
             none_at_all = Obstacle(Until.NODE_IS_RESERVABLE)
             obstacles.append(Obstacle(Until.NODE_IS_RESERVABLE, size, fixed) if nodes.unkept else none_at_all)
-        return stuck.restless(cohort) if restless else stuck.watching(cohort, tuple(obstacles), traits.caps)
+        if restless:
+            return stuck.UNEXPLAINED
+        return stuck.watching(cohort, (*self._no_room(traits, fits_cluster), *obstacles), traits.caps)
+
+    def _no_room(self, traits: Traits, fits_cluster: bool) -> list[Obstacle]:
+        size, time_limit = traits.size, traits.time_limit
+        if not fits_cluster:
+            return [stuck.no_cluster_room(self._state, size)]
+        if traits.rule is None or self._nodes.is_full(size, time_limit):
+            return [stuck.no_node(self._nodes, size, time_limit)]
+        return stuck.no_suitable_node(size, time_limit, traits.rule)
 
     def _gather(self, cohort: Cohort) -> Events | Stuck:
         state, traits, ask = self._state, cohort.traits, cohort.first
@@ -112,7 +117,7 @@ class Attempts:
         if rearranged := gathering.rearrange(state, self._nodes, ask.app):
             return rearranged
         part = gathering.place_all(state, spots) if spots else self._make_room_for_gang(ask, traits, blocker)
-        return itertools.chain(gang_turns.take_turn(state, ask.app), part) if part else stuck.restless(cohort)
+        return itertools.chain(gang_turns.take_turn(state, ask.app), part) if part else stuck.UNEXPLAINED
 
     def _gather_whole(self, cohort: Cohort, blocker: Quota | None) -> Events | Stuck:
         """While a rival has the turn."""
@@ -131,7 +136,7 @@ class Attempts:
             if rearranged := gathering.rearrange(state, nodes, ask.app):
                 return rearranged
             if len(traits.gang) > 1 or traits.rule:
-                return stuck.restless(cohort)  # With several sizes or a rule, less room can happen to pack better.
+                return stuck.UNEXPLAINED  # With several sizes or a rule, less room can happen to pack better.
             no_room = Obstacle(Until.NODE_HAS_ROOM, traits.size, traits.gang)
         return Stuck((no_room, Obstacle(Until.PROSPECTS_CHANGE, None, gang_turns.interests(state, ask.app))))
 

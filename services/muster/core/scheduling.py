@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from muster.core.attempt import Attempts
 from muster.core.index.indexes import Indexes
-from muster.core.index.obstacles import ANYTHING_EASES
 from muster.core.policies import gang_turns, hold, replacement, reservation
 from muster.core.policies.preemption import claims
 from muster.core.state import Events
@@ -56,8 +55,8 @@ class Pass:
             decided_before = self._decided
             for cohort in backlog.preemptors if self._review else backlog.eager:
                 backlog.retry(cohort)
-            backlog.walk.obstacles.lift(ANYTHING_EASES)
-            indexes.eased = self._claims_due = True
+            indexes.note_easing()
+            self._claims_due = True
             yield from self._round()
 
     def _round(self) -> Iterator[Events]:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from muster.core.entities import Ask, Quota
 from muster.core.index.cohorts import Cohort
 from muster.core.index.nodes import NodeIndex
-from muster.core.index.obstacles import Cause, Obstacle, Until
+from muster.core.index.obstacles import RESTLESS, Cause, Obstacle, Until
 from muster.core.policies import quotas
 from muster.core.policies.constraints import Rule
 from muster.core.room import Size
@@ -26,9 +26,8 @@ class Stuck(Value, frozen=True):
     watch: tuple[Quota, ...] = ()
 
 
-def restless(cohort: Cohort) -> Stuck:
-    """For a refusal that no simple fact explains, so that no other cohort can share it."""
-    return Stuck((Obstacle(Until.ANYTHING_EASES, None, cohort),))
+UNEXPLAINED = Stuck((RESTLESS,))
+"""For a refusal that no simple fact explains."""
 
 
 def watching(cohort: Cohort, obstacles: tuple[Obstacle, ...], passed: tuple[Quota, ...]) -> Stuck:
@@ -36,7 +35,7 @@ def watching(cohort: Cohort, obstacles: tuple[Obstacle, ...], passed: tuple[Quot
     if not cohort.traits.may_hold:
         return Stuck(obstacles)
     if any(quotas.crowded(quota, cohort.traits.size) for quota in passed):
-        return restless(cohort)  # It passed as backfill, which time alone can end.
+        return UNEXPLAINED  # It passed as backfill, which time alone can end.
     return Stuck(obstacles, passed)
 
 

@@ -1,12 +1,6 @@
 """What every record on the wire has in common."""
 
-import functools
-from collections.abc import Callable
-from typing import Any, TypeVar
-
 from msgspec import Meta, Struct
-
-Named = TypeVar("Named", bound=tuple[Any, ...])
 
 SECOND = 1_000_000
 """Times and spans are integer microseconds everywhere but in inputs."""
@@ -23,11 +17,6 @@ class Value(Struct, frozen=True, gc=False, array_like=True):
 
 def doc(text: str) -> Meta:
     return Meta(description=text)
-
-
-def maker(kind: type[Named]) -> Callable[[tuple[Any, ...]], Named]:
-    """Makes a named tuple from a plain one, at a third of the cost of calling its class."""
-    return functools.partial(tuple.__new__, kind)
 
 
 class MusterError(Exception):

@@ -7,7 +7,7 @@ from muster.core.deadlines import Deadlines
 from muster.core.entities import App, Ask, Quota
 from muster.core.index.by_amount import ByAmount
 from muster.core.index.cohorts import Cohort, Filed, Preempts, Traits, traits_of
-from muster.core.index.obstacles import UNTRIED, Obstacle
+from muster.core.index.obstacles import RESTLESS, UNTRIED, Obstacle
 from muster.core.index.walk import Walk
 from muster.core.policies import ordering, quotas
 from muster.core.state import State
@@ -23,6 +23,8 @@ class Backlog:
         self.preemptors: dict[Cohort, None] = {}
         self.eager: dict[Cohort, None] = {}
         """The preemptors that do not wait for a review."""
+        self.restless: dict[Cohort, None] = {}
+        """To be tried again when anything eases."""
         self._cohorts: dict[Traits, Cohort] = {}
         self._cohort_of: dict[Ask, Cohort] = {}
         self._apps: dict[App, Filed] = {}
@@ -87,6 +89,7 @@ class Backlog:
             del self._cohorts[cohort.traits]
             self.preemptors.pop(cohort, None)
             self.eager.pop(cohort, None)
+            self.restless.pop(cohort, None)
             self._clear_tripwires(cohort)
             self.walk.put_behind(cohort, ())
 
@@ -115,12 +118,20 @@ class Backlog:
         """`watch` names quotas that it fits now, and on which it could take the hold if they filled up."""
         self.walk.put_behind(cohort, obstacles)
         for obstacle in obstacles:
-            self.walk.obstacles.confirm(obstacle)
+            if obstacle is RESTLESS:
+                self.restless[cohort] = None
+            else:
+                self.walk.obstacles.confirm(obstacle)
         for quota in watch:
             self._tripwires.setdefault(quota, ByAmount()).add(cohort, cohort.traits.size)
 
     def retry(self, cohort: Cohort) -> None:
         self.walk.put_behind(cohort, (UNTRIED,))
+
+    def retry_restless(self) -> None:
+        for cohort in self.restless:
+            self.retry(cohort)
+        self.restless.clear()
 
     def trip(self, changed: Iterable[Quota]) -> None:
         for quota in changed:

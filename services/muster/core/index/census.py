@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from muster.core.entities import App, Ask, Member, Node
+from muster.core.index.ranking import remember
 from muster.core.state import State
 from muster.core.where import Where, suits
 from muster.model.constraints import DEFAULT_RACK, NODE_SCOPE, RACK, Constraint
@@ -127,9 +128,7 @@ class Census:
         if population is None:
             narrowest = min(map(self._superset, fixed.terms), key=len)
             population = {node: None for node in narrowest if suits(node, fixed)}
-        self._populations[fixed] = population
-        if len(self._populations) > _POPULATIONS:
-            del self._populations[next(iter(self._populations))]
+        remember(self._populations, fixed, population, _POPULATIONS)
         return population
 
     def _superset(self, term: Constraint) -> Collection[Node]:

@@ -1,10 +1,11 @@
 """All the indexes together, and how the fold's changes reach them."""
 
 from muster.core.entities import App, Ask, Keep, Node, Queue, Quota
+from muster.core.index.backfill import HeldNodes
 from muster.core.index.backlog import Backlog
 from muster.core.index.lines import Lines
-from muster.core.index.nodes import HeldNodes, NodeIndex
-from muster.core.index.obstacles import ANYTHING_EASES, Until
+from muster.core.index.nodes import NodeIndex
+from muster.core.index.obstacles import Until
 from muster.core.policies import quotas, stateaware
 from muster.core.policies.constraints import Topic
 from muster.core.state import Changes, State
@@ -72,12 +73,12 @@ class Indexes:
                     self.backlog.walk.obstacles.lift(topic)
                     self.lines.topics[topic] = None
         if changes.tagged:
-            self._note_easing()
+            self.note_easing()
 
     def hold_nodes(self, held: HeldNodes | None) -> None:
-        old = self.nodes.held
+        old = self.nodes.backfill.held
         if held != old:
-            self.nodes.held = held
+            self.nodes.backfill.held = held
             for node in (old.sizes if old else {}) | (held.sizes if held else {}):
                 self._update_node(node, True)
 
@@ -88,10 +89,10 @@ class Indexes:
         nodes.update(node, eased)
         if not eased or not (slot := nodes.slots.get(node)):
             return
-        self._note_easing()
+        self.note_easing()
         obstacles = self.backlog.walk.obstacles
         if node in nodes.kept:
-            window = nodes.window(node)
+            window = nodes.backfill.window(node)
             obstacles.lift_where(Until.NODE_HAS_ROOM, window.spare.fits)
             obstacles.lift_gaps(slot.room, window.spare, window.start - self.state.time)
         else:
@@ -159,10 +160,10 @@ class Indexes:
             self.backlog.file(ask)
             if ask.spec.task_group and ask.placeholders:
                 self.replacing[ask] = None
-                self._note_easing()
+                self.note_easing()
 
     def _lift(self, changes: Changes) -> None:
-        self._note_easing()
+        self.note_easing()
         obstacles = self.backlog.walk.obstacles
         for quota in changes.eased:
             obstacles.lift(quota)
@@ -177,6 +178,7 @@ class Indexes:
             self.holds_due.update(dict.fromkeys(self.state.quota_holds.values()))
             self.lines.review(gangs_only=not changes.fleet)
 
-    def _note_easing(self) -> None:
+    def note_easing(self) -> None:
         self.eased = True
-        self.backlog.walk.obstacles.lift(ANYTHING_EASES)
+        if self.backlog.restless:
+            self.backlog.retry_restless()

@@ -5,44 +5,25 @@ or moved down since. So a nearly full cluster costs no more to search than an em
 """
 
 import bisect
-import itertools
 import math
 from collections.abc import Callable, Collection, Hashable, Iterator
-from typing import Literal, NamedTuple, TypeVar, cast
+from typing import TypeVar, cast
 
 from muster.core.entities import Keep, Node
+from muster.core.index.backfill import Backfill
 from muster.core.index.census import Census
-from muster.core.index.ranking import Journal, Rank, Ranking
+from muster.core.index.ranking import Journal, Rankings
+from muster.core.index.slots import Slot, make_slot
 from muster.core.policies.constraints import Counts, Rule, is_few
 from muster.core.policies.fragmentation import Conditions, devices_for
 from muster.core.policies.node_order import NodeOrder
-from muster.core.policies.outlook import UNKNOWN, Window, soonest_fit, window_of
-from muster.core.room import Room, Size
+from muster.core.room import Size
 from muster.core.state import State
-from muster.model.base import Value, maker
 
 Result = TypeVar("Result")
 
 _CURSORS = 16_384
-_RANKINGS = 128
-_FEW_KEPT = 4
 _START, _END = (-math.inf, ""), (math.inf, "")
-
-
-class Slot(NamedTuple):
-    score: float
-    name: str
-    node: Node
-    room: Room
-    """What may be used: the node's free room, less claims."""
-
-
-_make_slot = maker(Slot)
-
-
-class HeldNodes(Value, frozen=True):
-    start: int
-    sizes: dict[Node, list[Size]]
 
 
 class NodeIndex:
@@ -52,20 +33,20 @@ class NodeIndex:
         self.census = Census(state)
         self.counts = Counts(self.census)
         self.slots: dict[Node, Slot] = {}
-        self.kept: dict[Node, Window | None] = {}
-        """Open nodes that are reserved or held. They stay out of the order; a window is worked out on demand."""
+        self._changed: Journal[Node] = Journal()
+        self.backfill = Backfill(state, self.slots, self._changed)
+        self.kept = self.backfill.kept
+        """Open nodes that are reserved or held. They stay out of the order."""
         self.unkept: dict[Node, Slot] = {}
-        self.held: HeldNodes | None = None
         self.hold_reviewed: tuple[Keep, int] | None = None
-        """The hold that `held` was last found right for, and the `version` at that time."""
+        """The hold that `backfill.held` was last found right for, and the `version` at that time."""
         self._order: list[Slot] = []
         self._cursors: dict[Hashable, tuple[tuple[float, str], int, int]] = {}
         """The cursor, how much of `_improved` it has seen, and how much of the census."""
         self._improved: Journal[Slot] = Journal()
-        self._changed: Journal[Node] = Journal()
         self._conditions: tuple[Conditions | None, int] = (None, 0)
         self._memo: tuple[Hashable, int, object] = (None, 0, None)
-        self._rankings: dict[Hashable, Ranking] = {}
+        self.ranked = Rankings(self._changed).read
 
     def update(self, node: Node, eased: bool) -> None:
         old = self.unkept.pop(node, None)
@@ -83,8 +64,8 @@ class NodeIndex:
             room = room.copy()
             for claim in node.claims.values():
                 room.take(claim.ask.size, claim.devices)
-        slot = self.slots[node] = _make_slot((self.node_order.score(node.capacity, node.room), node.name, node, room))
-        if node.reservation or (self.held and node in self.held.sizes):
+        slot = self.slots[node] = make_slot((self.node_order.score(node.capacity, node.room), node.name, node, room))
+        if node.reservation or ((held := self.backfill.held) and node in held.sizes):
             self.kept[node] = None
             return
         self.unkept[node] = slot
@@ -143,7 +124,7 @@ class NodeIndex:
         """The first node that may take a member now, backfill included."""
         best = self.first_fit(size, rule)
         if self.kept:
-            for slot in self.backfill_fits(size, time_limit):
+            for slot in self.backfill.fits(size, time_limit):
                 if (best is None or slot[:2] < best[:2]) and self.counts.allows(rule, slot.node):
                     best = slot
         return best
@@ -155,7 +136,7 @@ class NodeIndex:
             return (first.node, first.room.choose_devices(size)) if first else None
         conditions = self._read_conditions()
         best, room = conditions.best(size, lambda node: self.counts.allows(rule, node)), None
-        for slot in self.backfill_fits(size, time_limit) if self.kept else ():
+        for slot in self.backfill.fits(size, time_limit) if self.kept else ():
             option = conditions.worth.option(conditions.worth.condition(slot.node, slot.room), size)
             if option and self.counts.allows(rule, slot.node) and (best is None or (option, *slot[:3]) < best):
                 best, room = (option, *slot[:3]), slot.room
@@ -175,76 +156,12 @@ class NodeIndex:
 
     def is_full(self, size: Size, time_limit: int | None) -> bool:
         """`find` would give nothing, whatever the rule."""
-        return self.first_fit(size) is None and not (self.kept and any(self.backfill_fits(size, time_limit)))
-
-    def backfill_fits(self, size: Size, time_limit: int | None) -> Iterator[Slot]:
-        """Kept nodes that may take a member, each with the room that it may use there."""
-        ends_by = math.inf if time_limit is None else self._state.time + time_limit
-        for node in self.kept if len(self.kept) <= _FEW_KEPT else self._maybe_backfill(size, ends_by):
-            slot = self.slots[node]
-            if slot.room.fits(size):
-                window = self.window(node)
-                if ends_by <= window.start:
-                    yield slot
-                elif window.spare.fits(size):
-                    yield _make_slot((slot.score, slot.name, node, window.spare))
-
-    def _maybe_backfill(self, size: Size, ends_by: float) -> Iterator[Node]:
-        seen = set()
-        if isinstance(ends_by, int):
-            late = self._at_least("start", lambda node: self.window(node).start, ends_by)
-            for node in min(late, self._offering("room", size), key=lambda found: found[0])[1]:
-                seen.add(node)
-                yield node
-        yield from (node for node in self._offering("spare", size)[1] if node not in seen)
-
-    def count_kept_with_room(self, size: Size) -> int:
-        return sum(
-            self.slots[node].room.fits(size)
-            for node in (self.kept if len(self.kept) <= _FEW_KEPT else self._offering("room", size)[1])
-        )
-
-    def _offering(self, part: Literal["room", "spare"], size: Size) -> tuple[int, Iterator[Node]]:
-        """The kept nodes that have enough of the type of which the fewest have enough."""
-
-        def offer(resource: str) -> Callable[[Node], int]:
-            return lambda node: (self.slots[node].room if part == "room" else self.window(node).spare).offers(resource)
-
-        by_type = (self._at_least((part, resource), offer(resource), amount) for resource, amount in size.items())
-        return min(by_type, key=lambda found: found[0])
-
-    def _at_least(self, key: Hashable, measure: Callable[[Node], int], amount: int) -> tuple[int, Iterator[Node]]:
-        ranking = self.ranked(("kept", key), self.kept, lambda node: (-measure(node),))
-        count = bisect.bisect_left(ranking, ((1 - amount,),))
-        return count, (node for _, _, node in itertools.islice(ranking, count))
-
-    def window(self, node: Node) -> Window:
-        if (known := self.kept[node]) is None:
-            room = self.slots[node].room
-            if self.held and node in self.held.sizes:
-                known = window_of(node, room, self.held.start, self.held.sizes[node])
-            else:
-                assert node.reservation
-                size = node.reservation.ask.size
-                start, _ = soonest_fit(node, room, size) or (UNKNOWN, 0)
-                known = window_of(node, room, start, [size])
-            self.kept[node] = known
-        return known
+        return self.first_fit(size) is None and not (self.kept and any(self.backfill.fits(size, time_limit)))
 
     @property
     def version(self) -> int:
         """It changes whenever any node does."""
         return self._changed.end
-
-    def ranked(
-        self, key: Hashable, population: Collection[Node], rank: Callable[[Node], Rank | None]
-    ) -> list[tuple[Rank, str, Node]]:
-        """`key` names the ranking. A node's rank may depend only on things whose change updates the node."""
-        ranking = self._rankings.pop(key, None) or Ranking(population, rank)
-        self._rankings[key] = ranking
-        if len(self._rankings) > _RANKINGS:
-            del self._rankings[next(iter(self._rankings))]
-        return ranking.read(self._changed)
 
     def remembered(self, key: Hashable, matters: Callable[[Node], bool], compute: Callable[[], Result]) -> Result:
         """The last result for `key`, unless a node that `matters` has changed since. Only one key is kept."""

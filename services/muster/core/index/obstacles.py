@@ -41,7 +41,8 @@ class Obstacle(Struct, frozen=True, cache_hash=True):
 
 
 UNTRIED = Obstacle(Until.NOW)
-ANYTHING_EASES = Until.ANYTHING_EASES
+RESTLESS = Obstacle(Until.ANYTHING_EASES)
+"""It states no fact that they share, so it is never lifted: its cohorts go back among the untried."""
 
 
 class Obstacles:

@@ -1,13 +1,23 @@
 """Orders of nodes that catch up only when they are read, at the cost of what changed in between."""
 
 import bisect
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from typing import Generic, TypeVar
 
 from muster.core.entities import Node
 
 Item = TypeVar("Item")
+Key = TypeVar("Key")
 Rank = tuple[float, ...]
+
+_RANKINGS = 128
+
+
+def remember(cache: dict[Key, Item], key: Key, item: Item, most: int) -> None:
+    """For a key that has just been popped, or is new. The one that has gone unused for longest makes way."""
+    cache[key] = item
+    if len(cache) > most:
+        del cache[next(iter(cache))]
 
 
 class Journal(Generic[Item]):
@@ -59,3 +69,17 @@ class Ranking:
         if node in self._population and (new := self._rank(node)) is not None:
             self._ranks[node] = new
             bisect.insort(self._order, (new, node.name, node))
+
+
+class Rankings:
+    def __init__(self, changes: Journal[Node]) -> None:
+        self._changes = changes
+        self._recent: dict[Hashable, Ranking] = {}
+
+    def read(
+        self, key: Hashable, population: Collection[Node], rank: Callable[[Node], Rank | None]
+    ) -> list[tuple[Rank, str, Node]]:
+        """`key` names the ranking. A node's rank may depend only on things whose change updates the node."""
+        ranking = self._recent.pop(key, None) or Ranking(population, rank)
+        remember(self._recent, key, ranking, _RANKINGS)
+        return ranking.read(self._changes)

@@ -91,8 +91,8 @@ class _Draft:
         self._touched: dict[Node, tuple[Room, Room]] = {}
         """The node's free room, which gives its place in the order, and the part of it that this gang may use."""
         own = [keep.node for group in app.groups for keep in group.reservations.values() if keep.node]
-        if nodes.held and state.hold and state.hold.ask.app is app:
-            own.extend(nodes.held.sizes)
+        if nodes.backfill.held and state.hold and state.hold.ask.app is app:
+            own.extend(nodes.backfill.held.sizes)
         for node in own:
             self._touch(node, nodes.slots[node].room)
 
@@ -106,7 +106,7 @@ class _Draft:
         for group in app.groups:
             among = self._nodes.census.population(group.where) if group.where else None
             fitting = itertools.islice(self._nodes.unkept_fits(group.size, among), enough)
-            for slot in (*fitting, *self._nodes.backfill_fits(group.size, None)):
+            for slot in (*fitting, *self._nodes.backfill.fits(group.size, None)):
                 self._touch(slot.node, slot.room)
         for member in app.members.values():
             if member.node in self._nodes.unkept:
@@ -122,7 +122,7 @@ class _Draft:
     def _fill_group(self, group: Ask, within: Domain) -> list[Spot]:
         size, rule, spots = group.size, rule_of(group), list[Spot]()
         among = within if within is not None or rule is None else self._nodes.census.population(rule.where.fixed)
-        for slot in self._nodes.backfill_fits(size, None):
+        for slot in self._nodes.backfill.fits(size, None):
             self._touch(slot.node, slot.room)
         heap = [self._entry(node) for node, (_, usable) in self._touched.items() if usable.fits(size)]
         heapq.heapify(heap)

@@ -3,7 +3,8 @@
 import heapq
 
 from muster.core.entities import Ask, Node
-from muster.core.index.nodes import HeldNodes, NodeIndex
+from muster.core.index.backfill import HeldNodes
+from muster.core.index.nodes import NodeIndex
 from muster.core.index.ranking import Rank
 from muster.core.policies import gang_domains
 from muster.core.policies.constraints import Counts, Rule, rule_of

@@ -4,7 +4,8 @@ import heapq
 import math
 
 from muster.core.entities import Ask, Member
-from muster.core.index.nodes import NodeIndex, Slot
+from muster.core.index.nodes import NodeIndex
+from muster.core.index.slots import Slot
 from muster.core.placing import place
 from muster.core.policies.constraints import rule_of
 from muster.core.releasing import release_placeholders
@@ -47,7 +48,7 @@ def _elsewhere(nodes: NodeIndex, ask: Ask, placeholder: Member) -> Slot | None:
     if rule is None or not rule.where.counts:
         return nodes.find(ask.size, limit, rule)
     counts = nodes.counts.without([placeholder])
-    slots = heapq.merge(nodes.unkept_fits(ask.size), sorted(nodes.backfill_fits(ask.size, limit)))
+    slots = heapq.merge(nodes.unkept_fits(ask.size), sorted(nodes.backfill.fits(ask.size, limit)))
     return next((slot for slot in slots if counts.allows(rule, slot.node)), None)
 
 

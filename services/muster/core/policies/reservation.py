@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from muster.core.entities import Ask, Keep, Node
 from muster.core.index.cohorts import unkept_members
 from muster.core.index.indexes import Indexes
-from muster.core.index.nodes import NodeIndex, Slot
+from muster.core.index.nodes import NodeIndex
 from muster.core.index.ranking import Rank
+from muster.core.index.slots import Slot
 from muster.core.placing import place
 from muster.core.policies import quotas, stateaware
 from muster.core.policies.constraints import rule_of

@@ -150,7 +150,7 @@ def with_node_counts(state: State, nodes: NodeIndex, ask: Ask, reason: WaitReaso
         counts["ruledOut"] = len(nodes.slots) - len(nodes.census.population(stuck.where and stuck.where.fixed))
         if reason.kind is WaitKind.NODES_FULL:
             short = {resource: nodes.count_short(resource, amount) for resource, amount in size.items()}
-            counts["kept"] = nodes.count_kept_with_room(size)
+            counts["kept"] = nodes.backfill.count_with_room(size)
             if rule and (roomy := nodes.first_fit(size)):
                 term = nodes.counts.failing(rule, roomy.node)
     return replace(

@@ -37,8 +37,8 @@ class Draft:
         self.counts = Counts.once_settled(nodes.census) if constrained else Counts(nodes.census)
         self._nodes = nodes
         self._rooms: dict[Node, Room] = {}
-        hold = state.hold
-        self._held = nodes.held.sizes if hold and nodes.held and self._respects(ask, hold.ask) else {}
+        hold, held = state.hold, nodes.backfill.held
+        self._held = held.sizes if hold and held and self._respects(ask, hold.ask) else {}
         self.headroom_held = {
             queue: quotas.need(queue.hold.ask)
             for queue in ask.leaf.lineage
