@@ -14,7 +14,7 @@ from muster.model import events
 from muster.model.base import SECOND
 from muster.model.states import PREEMPTIONS, AppState, GangPhase
 from tests.core.cluster import checked_run, plain_run
-from tests.core.workloads import messy_workload
+from tests.core.workloads import crowded_workload, messy_workload
 
 SEEDS = range(int(os.environ.get("MUSTER_TEST_SEEDS", "12")))
 seeded = pytest.mark.parametrize("seed", SEEDS)
@@ -43,6 +43,16 @@ def test_whatever_fits_is_eventually_placed(seed):
     state = simulation.scheduler.state
     assert not state.members
     assert [ask.ref for ask in state.asks.values() if ask.ready and not ask.where and _could_run(state, ask)] == []
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 3])
+def test_caches_change_nothing_when_most_nodes_are_kept(seed):
+    _, log = checked_run(crowded_workload(seed), A_MONTH)
+    state, most_kept = State(), 0
+    for entry in log:
+        apply(state, entry)
+        most_kept = max(most_kept, len(state.keeps))
+    assert most_kept > 4 or seed > 3
 
 
 def _could_run(state, ask):

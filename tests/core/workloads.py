@@ -14,6 +14,11 @@ def messy_workload(seed, *, preemption=True, endless=True):
     return _Workload(random.Random(seed), preemption, endless).inputs()
 
 
+def crowded_workload(seed):
+    """Wide members starve on many fragmented nodes, so that most of those are reserved or held."""
+    return _Crowded(random.Random(seed), preemption=seed % 2 == 0, endless=True).inputs()
+
+
 class _Workload:
     def __init__(self, rng, preemption, endless):
         self.rng, self.preemption, self.endless = rng, preemption, endless
@@ -247,3 +252,18 @@ class _Workload:
     def garbage(self):
         bad = [b"\xff\x00", b"{", b"[]", do("no.such"), do("app.kill"), do("config.set", config="partitions: 3")]
         return self.rng.choice(bad)
+
+
+class _Crowded(_Workload):
+    def __init__(self, rng, preemption, endless):
+        super().__init__(rng, preemption, endless)
+        self.nodes = [f"n{number}" for number in range(rng.randint(8, 20))]
+        self.apps = [f"app{number}" for number in range(200)]
+        self.max_share = self.reserved_share = 0
+
+    def capacity(self):
+        return {"cpu": 8, "memory": "32Gi", "gpu": self.rng.choice([0, 2, 4])}
+
+    def work(self, name, **fields):
+        shape = {"cpu": self.rng.choice([1, 2, 3, 5, 5, 6, 7]), "count": self.rng.choice([1, 3, 8, 15])}
+        return super().work(name, **shape | fields)
