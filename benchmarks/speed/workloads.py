@@ -120,6 +120,9 @@ FEATURES = {
     "constraints": Workload(adapt=_constrained),
     "user limits": Workload(user_share=0.1),
     "preemption": _SMALL._replace(adapt=_reclaiming, until=2 * RECLAIM_AT),
+    "preemption by singles": _SMALL._replace(
+        adapt=_reclaiming, until=2 * RECLAIM_AT, nodes=1000, apps=25_000, members=1
+    ),
 }
 LARGE = Workload(nodes=10_000, cores=17, gibibytes=67, leaves=1000, apps=46_000)
 """Over a million members are still pending when the cluster is full."""

@@ -8,9 +8,9 @@ from sqlalchemy import Select, Text, cast, func, select
 
 from muster.model.quantities import Amounts, add
 from muster.model.states import ENDED_STATES, AppState
-from muster.views import queries, rows
+from muster.views import rows
 from muster.views.past import as_of
-from muster.views.queries import AppFilter, Page, Paging, Views
+from muster.views.queries import AppFilter, Page, Paging, Views, select_apps
 from muster.views.tables import APPS, ASKS, NODES, QUEUE_USAGE, R, View
 
 
@@ -41,7 +41,7 @@ def search_apps(
 ) -> Found:
     if text is None:
         return Found(views.apps(which, paging, at), views.count_apps(which, at) if count else None)
-    query = queries._apps(which, at)
+    query = select_apps(which, at)
     return _found(views, APPS, query.where(query.selected_columns.app.icontains(text, autoescape=True)), paging, count)
 
 

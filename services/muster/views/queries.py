@@ -185,14 +185,14 @@ class Views:
 
     def apps(self, which: AppFilter, paging: Paging = FIRST_PAGE, at: int | None = None) -> Page[rows.AppRow]:
         """In the order of submission."""
-        return self.page(APPS, _apps(which, at), paging)
+        return self.page(APPS, select_apps(which, at), paging)
 
     def count_apps(self, which: AppFilter, at: int | None = None) -> int:
-        return self.connection.execute(select(func.count()).select_from(_apps(which, at).subquery())).scalar_one()
+        return self.connection.execute(select(func.count()).select_from(select_apps(which, at).subquery())).scalar_one()
 
     def count_apps_by_state(self, which: AppFilter, at: int | None = None) -> dict[AppState, int]:
         """Without the states that none is in."""
-        state = _apps(which, at).subquery().c.state
+        state = select_apps(which, at).subquery().c.state
         counts = self.connection.execute(select(state, func.count()).group_by(state))
         return {AppState(name): count for name, count in counts}
 
@@ -254,7 +254,7 @@ class Views:
         return [view.read(row) for row in self.connection.execute(query).mappings()]
 
 
-def _apps(which: AppFilter, at: int | None) -> Select[Any]:
+def select_apps(which: AppFilter, at: int | None) -> Select[Any]:
     apps = as_of(APPS, at)
     query = _matching(apps, which.queue, which.states, app=which.app, submission=which.submission, owner=which.user)
     if not which.latest:

@@ -73,7 +73,7 @@ def _failure(views: Views, app: AppRow, failure: Failure) -> str:
     same = (row.ask == failure.ask, row.member == failure.index, row.reason == failure.reason, ~row.placeholder)
     query = select(row.node, row.attempt).where(row.submission == app.submission, *same)
     last = views.connection.execute(query.order_by(row.placement.desc()).limit(1)).first()
-    where = f" on node {last.node}" + (f", in attempt {last.attempt + 1}" if last.attempt else "") if last else ""
+    where = f" on node {last.node}" + (f", in attempt {last.attempt}" if last.attempt else "") if last else ""
     ending = ending_words(failure.reason, failure.exit_code, failure.cause)
     verb = "" if failure.reason is EndReason.FINISHED else "was "
     return f"The first member to fail was {failure.ask}[{failure.index}]{where}: it {verb}{ending}."

@@ -7,7 +7,7 @@ import { appLink, badge, card, message, momentLink, name, nodeLink, none, pager,
 import { here } from "../route.js";
 
 export function memberName({ ask, index, attempt }) {
-  return `${ask} ${index}${attempt ? `, attempt ${attempt + 1}` : ""}`;
+  return `${ask} ${index}${attempt ? `, attempt ${attempt}` : ""}`;
 }
 
 export function membersCard(title, page, clock, { onNode = false, output }) {
