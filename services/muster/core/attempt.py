@@ -81,8 +81,6 @@ class Attempts:
                 obstacles.append(Obstacle(Until.HOLD_CHANGES, None, ordering.standing(ask)))
             elif (plan := plan_hold(state, nodes, ask)) and (plan.waits or (state.hold and fits_cluster)):
                 return hold.hold_nodes(state, ask, plan)
-            elif plan and not traits.caps and (node := plan.takes[0][1]) in nodes.kept:
-                obstacles += stuck.nothing_to_wait_for(state, node, size, rule)
             elif plan or _counts_tags(rule):
                 restless = True  # Tags, or room kept for others, are in its way, and any change may end that.
             else:

@@ -7,7 +7,7 @@ its memory, so a backlog in which no two asks are alike still stands behind a fe
 import functools
 from collections.abc import Callable
 
-from muster.core.entities import Ask, Node, Quota
+from muster.core.entities import Ask, Quota
 from muster.core.index.cohorts import Cohort
 from muster.core.index.nodes import NodeIndex
 from muster.core.index.obstacles import RESTLESS, Cause, Obstacle, Until
@@ -73,18 +73,9 @@ def no_suitable_node(size: Size, time_limit: int | None, rule: Rule) -> list[Obs
     """Some nodes have room, and the rule allows none of them."""
     detail = (rule, time_limit)
     no_room = Obstacle(rule.where.fixed or Until.NODE_HAS_A_GAP, size, detail)
-    return [no_room, *(Obstacle(cause, size, detail) for cause in _changes_of_counts(rule))]
-
-
-def nothing_to_wait_for(state: State, kept: Node, size: Size, rule: Rule | None) -> list[Obstacle]:
-    """A starving ask takes no hold while a node has room for it, even if that room is kept for another."""
-    obstacles = [Obstacle(cause, size, (kept, rule)) for cause in (kept, *_changes_of_counts(rule))]
-    return obstacles if state.hold else [*obstacles, Obstacle(Until.HOLD_CHANGES)]
-
-
-def _changes_of_counts(rule: Rule | None) -> list[Cause]:
     # A change of attributes can move tagged members to another domain.
-    return [*dict.fromkeys(rule.topics), Until.PROSPECTS_CHANGE] if rule and rule.where.counts else []
+    causes: list[Cause] = [*dict.fromkeys(rule.topics), Until.PROSPECTS_CHANGE] if rule.where.counts else []
+    return [no_room, *(Obstacle(cause, size, detail) for cause in causes)]
 
 
 def no_headroom(state: State, quota: Quota, ask: Ask, size: Amounts) -> Obstacle:

@@ -28,8 +28,6 @@ class Indexes:
         """Something has happened that asks with room kept for them, or with placeholders, may be waiting for."""
         self.holds_due: dict[Keep, None] = {}
         """Holds on quotas that may have lapsed."""
-        self._kept_changed: dict[Node, None] = {}
-        """Since the last easing. Those who wait for such a change have their turn with the restless."""
         self._turns: dict[Queue, App] = {}
         state.changes = Changes(
             asks={ask: None for ask in state.asks.values() if ask.pending},
@@ -85,15 +83,14 @@ class Indexes:
                 self._update_node(node, True)
 
     def _update_node(self, node: Node, eased: bool) -> None:
-        nodes, obstacles = self.nodes, self.backlog.walk.obstacles
-        if node in nodes.kept:
-            self._kept_changed[node] = None
-            # A claim, or a gang's placeholder, can put the start time of kept room back, which admits longer members.
-            eased = eased or bool(node.claims or self.state.turns)
+        nodes = self.nodes
+        # A claim, or a gang's placeholder, can put the start time of kept room back, which admits longer members.
+        eased = eased or (node in nodes.kept and bool(node.claims or self.state.turns))
         nodes.update(node, eased)
         if not eased or not (slot := nodes.slots.get(node)):
             return
         self.note_easing()
+        obstacles = self.backlog.walk.obstacles
         if node in nodes.kept:
             window = nodes.backfill.window(node)
             obstacles.lift_where(Until.NODE_HAS_ROOM, window.spare.fits)
@@ -185,5 +182,3 @@ class Indexes:
         self.eased = True
         if self.backlog.restless:
             self.backlog.retry_restless()
-        while self._kept_changed:
-            self.backlog.walk.obstacles.lift(self._kept_changed.popitem()[0])

@@ -9,7 +9,7 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
-from muster.core.entities import Node, Quota
+from muster.core.entities import Quota
 from muster.core.policies.constraints import Topic
 from muster.core.room import Room, Size
 from muster.core.where import Where
@@ -30,8 +30,8 @@ class Until(Enum):
     ANYTHING_EASES = auto()
 
 
-Cause = Until | Quota | Node | Where | Topic
-"""What lifts an obstacle: a quota that eases, a kept node that changes, room on a suitable node, or tags."""
+Cause = Until | Quota | Where | Topic
+"""What lifts an obstacle: a quota that eases, room on a node with certain attributes, or a change of tags."""
 
 
 class Obstacle(Struct, frozen=True, cache_hash=True):
