@@ -94,6 +94,11 @@ def test_values_that_the_usual_widths_cut_short(trace_of):
     assert trace.skipped == {"a step of a job": 1}
 
 
+def test_a_job_with_a_cut_id_and_no_partition_is_no_step(trace_of):
+    trace = trace_of("JobID|User|Partition|Start|Elapsed|NCPUS\n12345678_1+|ada||0|01:00|2\n12345678_1+|||0|01:00|2\n")
+    assert ([job.user for job in trace.jobs], trace.skipped) == (["ada"], {"a step of a job": 1})
+
+
 def test_without_ids_a_step_is_told_by_its_lack_of_a_user(trace_of):
     trace = trace_of("User|Start|Elapsed|NCPUS\nada|0|01:00|2\n|0|01:00|2\n")
     assert ([job.name for job in trace.jobs], trace.skipped, trace.warnings) == (["job-1"], {"a step of a job": 1}, [])
@@ -106,12 +111,27 @@ def test_without_ids_a_step_is_told_by_its_lack_of_a_user(trace_of):
         "JobID|Constraints|User|Start|Elapsed|NCPUS|JobName\n1|a100|v100|ada|90000|01:00|8|x\n",
         "JobID|User|Start|Elapsed|NCPUS|JobName|State|SubmitLine\n1|ada|90000|01:00|8|x|FAILED|ls|wc\n",
         "JobID|JobName|User|Start|Elapsed|NCPUS|Priority|SubmitLine\n1|x|ada|90000|01:00|8|70|ls|wc\n",
+        "JobID|JobName|User|Start|End|Elapsed|NCPUS|SubmitLine\n1|x|ada|90000||01:00|8|ls|wc\n",
         "JobID,Start,Elapsed,NCPUS,JobName,User,\n1,90000,01:00,8,a,b,ada,\n",
         "JobID,ReqTRES,AllocTRES,NodeList,User,Start,Elapsed\n1,cpu=4,node=1,cpu=8,node=2,n[1,3],ada,90000,01:00\n",
     ],
 )
 def test_a_delimiter_in_a_value_is_found_by_the_other_columns(trace_of, text):
     assert [(job.user, job.total) for job in trace_of(text).jobs] == [("ada", {"vcore": 8000})]
+
+
+def test_names_in_earlier_rows_show_which_value_holds_the_delimiter(trace_of):
+    rows = ["1|x|ada|gpu|", "2|x|ada|gpu|a100|v100", "3|a|b|ada|gpu|v100"]
+    header = "JobID|JobName|User|Partition|Constraints|Start|Elapsed|NCPUS\n"
+    trace = trace_of(header + "".join(f"{row}|90000|01:00|8\n" for row in rows))
+    assert ([(job.user, job.queue) for job in trace.jobs], trace.warnings) == ([("ada", "gpu")] * 3, [])
+
+
+def test_where_nothing_shows_it_the_job_name_is_taken_with_a_warning(trace_of):
+    trace = trace_of("JobID|JobName|User|Comment|Start|End|NCPUS\n" + "1|a|b|ada||90000|90009|1\n" * 2)
+    assert [job.user for job in trace.jobs] == ["ada", "ada"]
+    (warning,) = trace.warnings
+    assert "line 2: jobname or comment holds '|', and is read as if jobname did. Rows like it: 2" in warning
 
 
 def test_dates_that_a_spreadsheet_made_numbers_are_days(trace_of):
@@ -132,9 +152,9 @@ def test_another_column_can_name_the_queue(trace_of):
         ("JobID|JobName|AllocCPUS|State\n1|a|2|FAILED\n", {}, "lacks a time"),
         (TEXT.replace("00:02:05", "soon"), {}, "line 4: elapsed is 'soon'"),
         (
-            "JobID|JobName|User|Comment|Start|End|NCPUS\n1|a|b|c|d|90000|90009|1\n",
+            "JobID|JobName|Start|End|NCPUS|Comment\n1|a|b|90000|90009|1|c|d\n",
             {},
-            "line 2: jobname or comment holds",
+            "line 2: several of jobname, comment seem to hold",
         ),
         (TEXT, {"queue_by": "QOS"}, "line 1: the header lacks qos"),
     ],

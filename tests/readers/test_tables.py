@@ -23,9 +23,15 @@ def test_columns_can_be_mapped_with_their_units(trace_of):
         ("name,submit,duration,gpu,limit,end\na,5,60,2,UNLIMITED,NaT\n", None),
         ("job_id,num_gpu,submit_time,duration\na,2,5,60\n", "name=job_id,submit=submit_time,gpu=num_gpu"),
         ("Job ID,Submit,Elapsed,GPU\na,5,60,2\n", "name=job_id,duration=elapsed"),
+        ("name,submit,start,end,gpu,runtime\na,5,5,65,2,docker\n", None),
+        ("name,submit,duration,gpu,cores,start_time\na,5,60,2,64,soon\n", None),
+        ("submit_time,2026-03-01\nname,submit,duration,gpu\na,5,60,2\n", None),
+        ("submit,2026-03-01\nname,submit,runtime,gpu\na,5,60,2\n", "duration=runtime"),
+        ("name,start_time,end_time,elapsed,gpu\na,5,65,60000,2\n", "start=start_time,end=end_time"),
+        ("; name; submit; duration; gpu\n0; a; 5; 60; 2\n", None),
     ],
 )
-def test_usual_names_need_no_mapping(trace_of, text, mapping):
+def test_usual_names_count_where_the_fields_own_are_not_enough(trace_of, text, mapping):
     trace = trace_of(text)
     (job,) = trace.jobs
     assert (job.name, job.submitted, job.duration, job.total) == ("a", 5 * SECOND, 60 * SECOND, {GPU: 2000})

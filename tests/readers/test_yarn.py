@@ -73,6 +73,7 @@ def test_comments_and_a_last_comma_are_read_as_in_hadoops_manual(trace_of):
 def test_other_json_that_mentions_nodes_is_no_node_file(trace_of):
     with pytest.raises(ReadError, match="nor a trace that Muster knows"):
         trace_of('{"meta": {},\n "jobs": [{"job_id": 1, "nodes": "n1"}]}')
+    assert len(trace_of('{"nodes": [{"node": "n1", "attributes": {"jobs": "batch"}}]}').nodes) == 1
 
 
 def test_nodes_take_attributes_from_their_rack_and_labels(trace_of):

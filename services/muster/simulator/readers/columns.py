@@ -80,6 +80,8 @@ def columns_by_name(header: Collection[str], *, usual_names: bool) -> Columns:
     """Those that have a field's own name, or else one of its usual names."""
     names = {field: (field, *(_USUAL_NAMES.get(field, ()) if usual_names else ())) for field in FIELDS}
     found = {field: next((name for name in names[field] if name in header), None) for field in FIELDS}
+    if found["start"] and found["end"] and found["duration"] != "duration":
+        del found["duration"]  # Its unit would be one more guess.
     return {field: Column(name) for field, name in found.items() if name}
 
 

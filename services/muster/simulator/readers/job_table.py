@@ -36,7 +36,7 @@ _ADVICE = "say which column is which, as in --columns submit=created,duration=se
 
 def recognises(source: Source, reading: Reading) -> bool:
     if reading.format not in PRESETS:
-        return bool(reading.columns) or _telling_header(source, reading.delimiter) is not None
+        return bool(reading.columns) or _told_by_names(source, reading.delimiter) is not None
     expected = [column.name for column in parse_columns(PRESETS[reading.format].columns).values()]
     return not reading.columns and find_header(source, expected, reading.delimiter, len(expected) // 5) is not None
 
@@ -50,7 +50,8 @@ def read(source: Source, reading: Reading, trace: Trace) -> None:
     if reading.queue_column():
         columns["queue"] = Column(*reading.queue_column())
     check_columns(source, header, [column.name for column in columns.values()])
-    _check_fields(source, columns)
+    if missing := _missing(columns):
+        raise ReadError(f"{source.path} has no column for {', nor for '.join(missing)}: {_ADVICE}")
     if not (preset.columns or reading.columns):
         _tell_of_guesses(source, columns, trace)
     rows = JobRows(columns, preset.snapshot)
@@ -70,9 +71,9 @@ def _layout(source: Source, reading: Reading, preset: Preset) -> tuple[Header, C
         header = _header_with(source, [column.name for column in mapped.values()], reading.delimiter)
         others = set() if preset.columns else set(header.columns) - {column.name for column in mapped.values()}
         return header, columns_by_name(others, usual_names=False) | mapped
-    if not (found := _telling_header(source, reading.delimiter)):
+    if not (found := _told_by_names(source, reading.delimiter)):
         raise ReadError(f"{source.path} has no header with submit or start: {_ADVICE}")
-    return found, columns_by_name(found.columns, usual_names=True)
+    return found
 
 
 def _header_with(source: Source, expected: list[str], delimiter: str) -> Header:
@@ -83,13 +84,16 @@ def _header_with(source: Source, expected: list[str], delimiter: str) -> Header:
     raise ReadError(f"{source.path} has no header with {', '.join(expected)}: {_ADVICE}")
 
 
-def _telling_header(source: Source, delimiter: str) -> Header | None:
-    """The first whose names alone say when a job came."""
-    for header in possible_headers(source, delimiter):
-        fields = columns_by_name(header.columns, usual_names=True)
-        if "submit" in fields or ("start" in fields and any(map(resource_of, fields))):
-            return header
-    return None
+def _told_by_names(source: Source, delimiter: str) -> tuple[Header, Columns] | None:
+    """Usual names are a guess, so they count only where the fields' own are not enough."""
+    headers = list(possible_headers(source, delimiter))
+    layouts = [(each, columns_by_name(each.columns, usual_names=usual)) for usual in (False, True) for each in headers]
+    timed = [(header, fields) for header, fields in layouts if _says_when(fields)]
+    return min(timed, key=lambda layout: len(_missing(layout[1])), default=None)
+
+
+def _says_when(columns: Columns) -> bool:
+    return "submit" in columns or ("start" in columns and any(map(resource_of, columns)))
 
 
 def _named_by_user(source: Source, reading: Reading) -> Header:
@@ -101,14 +105,13 @@ def _named_by_user(source: Source, reading: Reading) -> Header:
     raise ReadError(f"{source.path}: its first row does not have the {len(names)} columns of --columns")
 
 
-def _check_fields(source: Source, columns: Columns) -> None:
+def _missing(columns: Columns) -> list[str]:
     needs = {
         "submit": "submit" in columns or "start" in columns,
         "duration, or start and end": "duration" in columns or {"start", "end"} <= columns.keys(),
         "cpu, memory or gpu": any(map(resource_of, columns)),
     }
-    if missing := [fields for fields, met in needs.items() if not met]:
-        raise ReadError(f"{source.path} has no column for {', nor for '.join(missing)}: {_ADVICE}")
+    return [fields for fields, met in needs.items() if not met]
 
 
 def _tell_of_guesses(source: Source, columns: Columns, trace: Trace) -> None:

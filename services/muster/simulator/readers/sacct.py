@@ -52,7 +52,7 @@ def read(source: Source, reading: Reading, trace: Trace) -> None:
         cut.update(name for name in ("jobid", "user", "alloctres", *queue_columns) if row.text(name).endswith("+"))
         return _job(row, next(numbers), queue_columns)
 
-    trace.jobs += convert_rows(source, header, records(source, header), convert, trace.skipped)
+    trace.jobs += convert_rows(source, header, records(source, header, trace.warnings), convert, trace.skipped)
     if {*IDS, *_EMPTY_IN_STEPS}.isdisjoint(header.columns):
         trace.warnings.append(f"{source.path} has no JobID, so any steps in it count as jobs: sacct -X leaves them out")
     for column, count in cut.items():
@@ -74,7 +74,8 @@ def _is_step(row: Row) -> bool:
     """A step's id has a dot, unless sacct has cut that off or the file has no ids."""
     if "." in (id := _id(row)):
         return True
-    return (not id or id.endswith("+")) and any(row.cells.get(column) == "" for column in _EMPTY_IN_STEPS)
+    telling = [row.cells[column] for column in _EMPTY_IN_STEPS if column in row.cells]
+    return (not id or id.endswith("+")) and bool(telling) and not any(telling)
 
 
 def _job(row: Row, number: int, queue_columns: list[str]) -> Job:

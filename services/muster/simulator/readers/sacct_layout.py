@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from muster.simulator.readers.columns import RESOURCES
-from muster.simulator.readers.sacct_overflow import rejoined
+from muster.simulator.readers.sacct_overflow import Overflow
 from muster.simulator.readers.source import ReadError, Source
 from muster.simulator.readers.table import Header, Record, column_name, csv_records, first_lines, split
 from muster.simulator.trace import Reading
@@ -75,11 +75,15 @@ def _without_header(source: Source, columns: list[str], delimiter: str) -> Heade
     )
 
 
-def records(source: Source, header: Header) -> Iterator[Record]:
+def records(source: Source, header: Header, warnings: list[str]) -> Iterator[Record]:
     if header.separator == _FIXED_WIDTHS:
-        return _of_fixed_width(source, header)
+        yield from _of_fixed_width(source, header)
+        return
     parted = csv_records if header.separator in _SPREADSHEET_SEPARATORS else _delimited
-    return ((number, rejoined(header, cells, source.where(number))) for number, cells in parted(source, header))
+    overflow = Overflow(source, header)
+    for number, cells in parted(source, header):
+        yield number, overflow.rejoined(number, cells)
+    warnings += overflow.warnings()
 
 
 def _delimited(source: Source, header: Header) -> Iterator[Record]:

@@ -18,7 +18,7 @@ Record = tuple[int, list[str]]
 SEPARATORS = ",;\t|"
 _LINES_TO_HEADER = 50
 _HEADER_LENGTH = 32_000
-_ABOUT_COLUMNS = re.compile(r"^; |\bsacct -")
+_ABOUT_COLUMNS = re.compile(r"^; [^;]*$|\bsacct -")
 """A comment of SWF's, or the command that made the file, may list columns too."""
 _TOTALS = frozenset({"total", "totals", "grand total", "subtotal", "sum"})
 

@@ -13,11 +13,12 @@ _RECOGNISED_LENGTH = 256 * 1024
 _FAULTS_TO_NAME = 20
 
 
-def has_key(source: Source, *keys: str) -> bool:
-    """Whether the file is JSON with one of these keys near its start."""
+def has_key(source: Source, *keys: str, value: str = "") -> bool:
+    """Whether the file is JSON with one of these keys near its start, and a value that begins so."""
     text = "".join(source.head)[:_RECOGNISED_LENGTH]
     names = "|".join(map(re.escape, keys))
-    return bool(text.startswith("{", next_value(text)) and re.search(rf'"(?:{names})"\s*:', text, re.I))
+    entry = rf'"(?:{names})"\s*:\s*{re.escape(value)}'
+    return bool(text.startswith("{", next_value(text)) and re.search(entry, text, re.I))
 
 
 def read_each(source: Source, trace: Trace, what: str, use: Callable[[Fields], None]) -> None:

@@ -19,7 +19,8 @@ SHARED_LENGTH = 4_096
 
 
 def recognises(source: Source, reading: Reading) -> bool:
-    return has_key(source, "rack", "nodes") and not has_key(source, "jobs")
+    """Slurm's JSON, a list of jobs, mentions nodes too."""
+    return has_key(source, "rack", "nodes") and not has_key(source, "jobs", value="[")
 
 
 def read(source: Source, reading: Reading, trace: Trace) -> None:
