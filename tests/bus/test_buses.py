@@ -76,7 +76,8 @@ async def test_a_transaction_is_readable_as_soon_as_it_is_committed(site):
         for n in range(5):
             outputs = [Outgoing(Topic.ANSWERS, b"id", b"answer %d" % n), Outgoing(Topic.APP_STATES, b"app", b"state")]
             await writer.commit([b"e%d" % n], outputs, {Topic.ASKS: n})
-            assert (await read_last(bus, Topic.ANSWERS))[2:] == (b"id", b"answer %d" % n)
+            last = await read_last(bus, Topic.ANSWERS)
+            assert (last.key, last.value) == (b"id", b"answer %d" % n)
         assert await values(bus, Topic.EVENTS) == [b"e0", b"e1", b"e2", b"e3", b"e4"]
 
 

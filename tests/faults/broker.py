@@ -149,7 +149,7 @@ class MemoryReader:
 
     def _take(self, topic, partition, limit):
         records = partition.records
-        start = bisect_left(records, (self._positions[topic],))
+        start = bisect_left(records, self._positions[topic], key=lambda record: record.offset)
         stop = start + min(limit, self._bus.batch)
         self._positions[topic] = records[stop].offset if stop < len(records) else partition.stable_end
         return records[start:stop]
