@@ -7,37 +7,13 @@ FOLDER holds CTC-SP2-1996-3.1-cln.swf.gz of the Parallel Workloads Archive, in i
 
 import gzip
 import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import NamedTuple
+
+from speed.measure import MUSTER, heading, row, run
 
 LOG = "CTC-SP2-1996-3.1-cln.swf.gz"
-
-
-class Cost(NamedTuple):
-    jobs: int
-    seconds: float
-    cpu_seconds: float
-    megabytes: float
-
-
-def simulate(log: Path) -> Cost:
-    command = [sys.executable, "-m", "muster", "simulate", str(log), "--json"]
-    with tempfile.TemporaryFile() as output:
-        began = time.perf_counter()
-        process = subprocess.Popen(command, stdout=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - began, os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            sys.exit(f"{log.name} could not be simulated")
-        output.seek(0)
-        jobs = json.load(output)["summary"]["jobs"]
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Cost(jobs, seconds, usage.ru_utime + usage.ru_stime, peak / 1e6)
 
 
 def first_tenth(log: Path, folder: Path) -> Path:
@@ -51,14 +27,12 @@ def first_tenth(log: Path, folder: Path) -> Path:
 def main() -> None:
     if len(sys.argv) != 2 or not (log := next(Path(sys.argv[1]).rglob(LOG), None)):
         sys.exit(__doc__)
+    heading("Simulating a batch log", ["jobs", "elapsed, s", "CPU, s", "peak memory, MB", "CPU for a job, µs"])
     with tempfile.TemporaryDirectory() as folder:
-        tenth, whole = simulate(first_tenth(log, Path(folder))), simulate(log)
-    print("| jobs | elapsed, s | CPU, s | peak memory, MB |")
-    for cost in (tenth, whole):
-        print(f"| {cost.jobs:,} | {cost.seconds:.1f} | {cost.cpu_seconds:.1f} | {cost.megabytes:.0f} |")
-    print(
-        f"{whole.jobs / tenth.jobs:.1f} times the jobs took {whole.cpu_seconds / tenth.cpu_seconds:.1f} times the CPU."
-    )
+        for trace in (first_tenth(log, Path(folder)), log):
+            cost = run(*MUSTER, "simulate", trace, "--json")
+            jobs = json.loads(cost.output)["summary"]["jobs"]
+            row(jobs, cost.seconds, cost.cpu_seconds, cost.megabytes, 1e6 * cost.cpu_seconds / jobs)
 
 
 if __name__ == "__main__":

@@ -1,17 +1,16 @@
 """What a whole process costs, and how the figures are shown."""
 
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 MUSTER = (sys.executable, "-m", "muster")
+METER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("meter.py")))
 
 
 class Cost(NamedTuple):
@@ -22,16 +21,12 @@ class Cost(NamedTuple):
 
 
 def run(*command: object) -> Cost:
-    with tempfile.TemporaryFile() as output:
-        began = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - began, os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            sys.exit(f"failed: {' '.join(map(str, command))}")
-        output.seek(0)
-        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        return Cost(seconds, usage.ru_utime + usage.ru_stime, peak / 1e6, output.read())
+    words = list(map(str, command))
+    done = subprocess.run([*METER, *words], stdout=subprocess.PIPE, check=False)
+    if done.returncode:
+        sys.exit(f"failed: {' '.join(words)}")
+    output, _, reading = done.stdout.rpartition(b"\n")
+    return Cost(*map(float, reading.split()), output)
 
 
 @contextmanager
