@@ -12,12 +12,11 @@ import itertools
 import os
 import random
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
+
+from speed.measure import MUSTER, run
 
 from muster.bus.connect import open_bus
 from muster.bus.log import write_new_log
@@ -63,20 +62,14 @@ async def write_log(folder: Path, events: int) -> tuple[int, int, int]:
 
 def timed(folder: Path, command: str) -> tuple[float, float]:
     """Elapsed and CPU seconds."""
-    # An installed package has its bytecode, and a checkout may be told to keep none.
-    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
-    began = time.perf_counter()
-    arguments = [sys.executable, "-m", "muster", *command.split(), "--bus", str(folder)]
-    process = subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=environment)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(f"`muster {command}` failed")
-    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime
+    cost = run(*MUSTER, *command.split(), "--bus", folder)
+    return cost.seconds, cost.cpu_seconds
 
 
 def measure(folder: Path, wanted: int) -> None:
     events, apps, end = asyncio.run(write_log(folder, wanted))
+    # An installed package has its bytecode, and a checkout may be told to keep none.
+    os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=str(folder / "bytecode"))
     timed(folder, "projector --help")
     elapsed, cpu = timed(folder, "projector --drain")
     megabytes = sum(file.stat().st_size for file in folder.glob("*.views.db*")) / 1e6

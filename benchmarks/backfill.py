@@ -7,14 +7,14 @@ FOLDER holds SWF logs and a reference.json with EASY's figures for each.
 
 import json
 import statistics
-import subprocess
 import sys
 from pathlib import Path
 
+from speed.measure import MUSTER, run
+
 
 def simulate(log: Path) -> dict[str, float]:
-    command = [sys.executable, "-m", "muster", "simulate", str(log), "--json"]
-    summary: dict[str, float] = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["summary"]
+    summary: dict[str, float] = json.loads(run(*MUSTER, "simulate", log, "--json").output)["summary"]
     return summary
 
 

@@ -5,19 +5,13 @@ It simulates that many jobs on a busy cluster, keeps the log on an embedded bus,
 
 import json
 import random
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
+from speed.measure import MUSTER, run
+
 NODES = "200x cpu=64,memory=256Gi"
-
-
-def muster(*arguments: object) -> tuple[float, bytes]:
-    start = time.perf_counter()
-    done = subprocess.run([sys.executable, "-m", "muster", *map(str, arguments)], check=True, capture_output=True)
-    return time.perf_counter() - start, done.stdout
 
 
 def write_scenario(path: Path, jobs: int) -> None:
@@ -35,8 +29,8 @@ def main(jobs: int) -> None:
     with tempfile.TemporaryDirectory() as name:
         scenario, bus, lines, container = (Path(name, file) for file in ("s.jsonl", "bus", "log.jsonl", "log.avro"))
         write_scenario(scenario, jobs)
-        muster("simulate", scenario, "--nodes", NODES, "--bus", bus, "--json")
-        events = json.loads(muster("export", lines, "--bus", bus, "--json")[1])["records"]
+        run(*MUSTER, "simulate", scenario, "--nodes", NODES, "--bus", bus, "--json")
+        events = json.loads(run(*MUSTER, "export", lines, "--bus", bus, "--json").output)["records"]
         print(f"{events:,} events")
         for label, arguments in {
             "replay": ["replay", "--json", "--bus", bus],
@@ -47,7 +41,7 @@ def main(jobs: int) -> None:
             "replay of JSON Lines": ["replay", "--json", "--bus", lines],
             "replay of Avro": ["replay", "--json", "--bus", container],
         }.items():
-            print(f"{label:22}{events / muster(*arguments)[0]:10,.0f} events/s")
+            print(f"{label:22}{events / run(*MUSTER, *arguments).seconds:10,.0f} events/s")
         for file in (lines, container):
             print(f"{file.name:22}{file.stat().st_size / events:10,.0f} bytes/event")
 

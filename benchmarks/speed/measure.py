@@ -22,9 +22,9 @@ class Cost(NamedTuple):
 
 def run(*command: object) -> Cost:
     words = list(map(str, command))
-    done = subprocess.run([*METER, *words], stdout=subprocess.PIPE, check=False)
+    done = subprocess.run([*METER, *words], capture_output=True, check=False)
     if done.returncode:
-        sys.exit(f"failed: {' '.join(words)}")
+        sys.exit(f"failed: {' '.join(words)}\n{done.stderr.decode(errors='replace')}")
     output, _, reading = done.stdout.rpartition(b"\n")
     return Cost(*map(float, reading.split()), output)
 

@@ -19,3 +19,10 @@ def test_the_output_is_the_commands_own(text):
 def test_a_command_that_fails_gives_no_figure():
     with pytest.raises(SystemExit, match="failed: false"):
         run("false")
+
+
+def test_a_commands_messages_are_shown_only_if_it_fails(capfd):
+    run("sh", "-c", "echo a warning >&2")
+    assert capfd.readouterr() == ("", "")
+    with pytest.raises(SystemExit, match="\nthe cause\n"):
+        run("sh", "-c", "echo the cause >&2; exit 1")
