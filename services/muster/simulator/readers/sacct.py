@@ -74,8 +74,10 @@ def _is_step(row: Row) -> bool:
     """A step's id has a dot, unless sacct has cut that off or the file has no ids."""
     if "." in (id := _id(row)):
         return True
+    if id and not id.endswith("+"):
+        return False
     telling = [row.cells[column] for column in _EMPTY_IN_STEPS if column in row.cells]
-    return (not id or id.endswith("+")) and bool(telling) and not any(telling)
+    return bool(telling) and not any(telling)
 
 
 def _job(row: Row, number: int, queue_columns: list[str]) -> Job:
